@@ -159,7 +159,7 @@ static int reply_take(const struct child *child, const char *doing, struct error
 
     if (!message_receive(child->socket, &reply, sizeof reply))
         return death_report(child, doing, err);
-    return reply.status ? error_set(err, reply.status, "%s", reply.text) : 0;
+    return reply.status ? error_pass(err, &reply) : 0;
 }
 
 static uint32_t pulses_sum(const struct child *children, size_t count)

@@ -34,4 +34,5 @@ static inline int error_result(void)
 #define error_set(err, status, ...) (error_fill(err, status, 0, __VA_ARGS__), error_result())
 #define error_system(err, errnum, ...)                                                             \
     (error_fill(err, STATUS_INPUT, errnum, __VA_ARGS__), error_result())
+#define error_pass(err, cause) error_set(err, (cause)->status, "%s", (cause)->text)
 #define error_memory(err) error_set(err, STATUS_MISSING, "out of memory")

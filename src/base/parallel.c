@@ -67,5 +67,5 @@ int parallel_run(parallel_job *job, void *context, size_t count, size_t thread_l
     while (started)
         pthread_join(threads[--started], NULL);
     free(threads);
-    return queue.end < count ? error_set(err, queue.err.status, "%s", queue.err.text) : 0;
+    return queue.end < count ? error_pass(err, &queue.err) : 0;
 }

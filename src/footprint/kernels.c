@@ -110,7 +110,7 @@ static int attempts_make(struct job *job, touch_array *touches, struct warnings 
         if (!attempt_make(job, touches, warnings, &failure))
             return 0;
         if (attempts == ATTEMPT_LIMIT || !failure_spare(job, job->order.status->running))
-            return error_set(err, failure.status, "%s", failure.text);
+            return error_pass(err, &failure);
         warnings_add(warnings,
                      "a kernel failed without the results of ops that cannot be replayed, and "
                      "from there on counts as using all the allocations that it names: %s",

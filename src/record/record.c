@@ -128,7 +128,7 @@ static void window_close(struct session *session, struct reply *reply)
     }
     spools_free(&spools);
     if (!path)
-        error_set(&session->failure, reply->error.status, "%s", reply->error.text);
+        error_pass(&session->failure, &reply->error);
     if (session->waiting >= 0)
         remote_reply(session->waiting, reply);
     session->waiting = -1;

@@ -33,20 +33,20 @@ static struct history *histories_new(const struct cells *cells, const struct cap
 }
 
 /* Adds the bytes of REGION from START to END, which have one HISTORY. */
-static int segments_add(struct audit *audit, uint32_t region, int64_t start, int64_t end,
-                        const struct history *history)
+static int parcels_add(struct audit *audit, uint32_t region, int64_t start, int64_t end,
+                       const struct history *history)
 {
     for (int64_t size; start < end; start += size) {
-        struct segment *last =
-            audit->segments.count ? &audit->segments.items[audit->segments.count - 1] : NULL;
+        struct parcel *last =
+            audit->parcels.count ? &audit->parcels.items[audit->parcels.count - 1] : NULL;
 
         size = MIN(end - start, CHUNK_BYTES - start % CHUNK_BYTES);
         if (last && start % CHUNK_BYTES && last->region == region &&
             last->offset + last->size_bytes == start && last->writer == history->writer &&
             last->opener == history->opener)
             last->size_bytes += (uint32_t)size;
-        else if (array_push(&audit->segments, (struct segment){start, (uint32_t)size, region,
-                                                               history->writer, history->opener}))
+        else if (array_push(&audit->parcels, (struct parcel){start, (uint32_t)size, region,
+                                                             history->writer, history->opener}))
             return -1;
     }
     return 0;
@@ -65,8 +65,8 @@ static int gap_add(struct audit *audit, const struct region *region, int64_t sta
         next = MIN(end, start - start % CHUNK_BYTES + CHUNK_BYTES);
         if (blob_chunk(capture, region->before, start) !=
                 blob_chunk(capture, region->after, start) &&
-            segments_add(audit, array_index(&capture->regions, region), start, next,
-                         &(struct history){NONE, NONE, false}))
+            parcels_add(audit, array_index(&capture->regions, region), start, next,
+                        &(struct history){NONE, NONE, false}))
             return -1;
     }
     return 0;
@@ -92,7 +92,7 @@ static int region_cut(struct audit *audit, const struct region *region, const st
         if (gap_add(audit, region, reached, start))
             return -1;
         reached = (int64_t)(MIN(bounds[cell + 1], end) - region->address);
-        if (segments_add(audit, index, start, reached, &histories[cell]))
+        if (parcels_add(audit, index, start, reached, &histories[cell]))
             return -1;
         if (bounds[cell] >= region->address && bounds[cell + 1] <= end)
             histories[cell].writer = NONE;
@@ -100,7 +100,7 @@ static int region_cut(struct audit *audit, const struct region *region, const st
     return gap_add(audit, region, reached, region->size_bytes);
 }
 
-static int segments_cut(struct audit *audit)
+static int parcels_cut(struct audit *audit)
 {
     const struct capture *capture = audit->trace->capture;
     struct cells cells = {0};
@@ -123,10 +123,10 @@ int audit_open(struct audit *audit, const struct trace *trace, bool against_prog
 
     audit->trace = trace;
     audit->against_program = against_program;
-    if (segments_cut(audit) || dependences_find(&audit->dependences, capture))
+    if (parcels_cut(audit) || dependences_find(&audit->dependences, capture))
         return error_memory(err);
 
-    size_t count = audit->segments.count;
+    size_t count = audit->parcels.count;
 
     audit->initial = shared_new(4 * count * sizeof *audit->initial);
     audit->real = zeroed_new(capture->deeds.count, sizeof *audit->real);
@@ -142,7 +142,7 @@ int audit_open(struct audit *audit, const struct trace *trace, bool against_prog
 
 void audit_close(struct audit *audit)
 {
-    array_free(&audit->segments);
+    array_free(&audit->parcels);
     array_free(&audit->dependences);
     shared_free(audit->initial);
     free(audit->real);
@@ -177,10 +177,10 @@ static void doubts_spread(uint8_t *doubts, const struct audit *audit)
     array_each (touch, &capture->touches)
         doubts[touch->deed] |=
             touch->access & ACCESS_ATOMIC && touch->exact ? DEED_ATOMIC | DEED_AFTER_ATOMIC : 0;
-    for (uint32_t i = 0; i < audit->segments.count; i++)
-        if (audit->segments.items[i].writer != NONE &&
+    for (uint32_t i = 0; i < audit->parcels.count; i++)
+        if (audit->parcels.items[i].writer != NONE &&
             audit->serial[0][i].hash != audit->serial[1][i].hash)
-            doubts[audit->segments.items[i].writer] |= DEED_VARIES | DEED_FEEDS_VARYING;
+            doubts[audit->parcels.items[i].writer] |= DEED_VARIES | DEED_FEEDS_VARYING;
     for (uint32_t i = audit->dependences.count; i--;)
         if (dependences[i].needs & NEEDS_VALUE)
             doubts[dependences[i].src] |= doubts[dependences[i].dst] & DEED_FEEDS_VARYING;
@@ -195,21 +195,20 @@ static void doubts_spread(uint8_t *doubts, const struct audit *audit)
             doubts[dependences[i].dst] |= doubts[dependences[i].src] & DEED_INHERITED;
 }
 
-static uint64_t segment_address(const struct audit *audit, const struct segment *segment)
+static uint64_t parcel_address(const struct audit *audit, const struct parcel *parcel)
 {
-    return audit->trace->capture->regions.items[segment->region].address +
-           (uint64_t)segment->offset;
+    return audit->trace->capture->regions.items[parcel->region].address + (uint64_t)parcel->offset;
 }
 
-static bool is_relocated(const struct audit *audit, const struct segment *segment,
+static bool is_relocated(const struct audit *audit, const struct parcel *parcel,
                          const struct graph *graph)
 {
     const struct relocation *moves = graph->relocations.items;
-    uint64_t address = segment_address(audit, segment);
+    uint64_t address = parcel_address(audit, parcel);
 
-    for (uint32_t i = LEADING(graph->relocations.count, moves[at].deed < segment->writer);
-         i < graph->relocations.count && moves[i].deed == segment->writer; i++)
-        if (moves[i].address < address + segment->size_bytes &&
+    for (uint32_t i = LEADING(graph->relocations.count, moves[at].deed < parcel->writer);
+         i < graph->relocations.count && moves[i].deed == parcel->writer; i++)
+        if (moves[i].address < address + parcel->size_bytes &&
             address < moves[i].address + (uint64_t)moves[i].size_bytes)
             return true;
     return false;
@@ -219,12 +218,12 @@ static bool is_relocated(const struct audit *audit, const struct segment *segmen
 static bool is_comparable(const struct audit *audit, uint32_t index)
 {
     const struct capture *capture = audit->trace->capture;
-    const struct segment *segment = &audit->segments.items[index];
-    const struct region *region = &capture->regions.items[segment->region];
+    const struct parcel *parcel = &audit->parcels.items[index];
+    const struct region *region = &capture->regions.items[parcel->region];
 
     return !audit->against_program ||
            (region->after != NONE && !(region->kind == REGION_PINNED &&
-                                       capture->deeds.items[segment->writer].kind == DEED_COPY &&
+                                       capture->deeds.items[parcel->writer].kind == DEED_COPY &&
                                        audit->serial[0][index].differing_bytes));
 }
 
@@ -232,13 +231,13 @@ static void difference_name(struct verification *verification, const struct audi
                             uint32_t index, const uint8_t *doubts)
 {
     const struct capture *capture = audit->trace->capture;
-    const struct segment *segment = &audit->segments.items[index];
+    const struct parcel *parcel = &audit->parcels.items[index];
     const struct touch *touch =
-        &capture->touches.items[capture_first_touch(capture, segment->writer)];
+        &capture->touches.items[capture_first_touch(capture, parcel->writer)];
 
-    verification->op = capture->deeds.items[segment->writer].op;
-    verification->address = segment_address(audit, segment) + audit->scheduled[index].first;
-    verification->after_atomics = doubts[segment->writer] & DEED_AFTER_ATOMIC;
+    verification->op = capture->deeds.items[parcel->writer].op;
+    verification->address = parcel_address(audit, parcel) + audit->scheduled[index].first;
+    verification->after_atomics = doubts[parcel->writer] & DEED_AFTER_ATOMIC;
     while (touch->address + (uint64_t)touch->size_bytes <= verification->address)
         touch++;
     verification->buffer = touch->address;
@@ -257,7 +256,7 @@ static void gap_judge(struct verification *verification, const struct audit *aud
 
     if (!verification->unexplained_bytes)
         verification->unexplained_address =
-            segment_address(audit, &audit->segments.items[index]) + finding->first;
+            parcel_address(audit, &audit->parcels.items[index]) + finding->first;
     *count += finding->differing_bytes;
     verification->written_bytes += finding->differing_bytes;
 }
@@ -279,28 +278,27 @@ int audit_judge(struct verification *verification, const struct audit *audit,
         if (doubts[i] & DEED_VARIES)
             verification->varying_op = capture->deeds.items[i].op;
     }
-    array_each (segment, &audit->segments) {
-        uint32_t i = array_index(&audit->segments, segment);
+    array_each (parcel, &audit->parcels) {
+        uint32_t i = array_index(&audit->parcels, parcel);
         bool unlike_serial = audit->scheduled[i].hash != audit->serial[0][i].hash;
         uint32_t differing = audit->against_program ? audit->scheduled[i].differing_bytes
-                                                    : unlike_serial * segment->size_bytes;
+                                                    : unlike_serial * parcel->size_bytes;
 
-        if (segment->writer == NONE) {
+        if (parcel->writer == NONE) {
             gap_judge(verification, audit, i, any_doubts);
             continue;
         }
-        verification->written_bytes += segment->size_bytes;
-        if (doubts[segment->writer] & DEED_AFTER_STAND_IN) {
-            verification->stand_in_bytes += segment->size_bytes;
-        } else if (doubts[segment->writer] & DEED_VARIES) {
-            verification->varying_bytes += segment->size_bytes;
-        } else if (is_comparable(audit, i) && !is_relocated(audit, segment, graph)) {
+        verification->written_bytes += parcel->size_bytes;
+        if (doubts[parcel->writer] & DEED_AFTER_STAND_IN) {
+            verification->stand_in_bytes += parcel->size_bytes;
+        } else if (doubts[parcel->writer] & DEED_VARIES) {
+            verification->varying_bytes += parcel->size_bytes;
+        } else if (is_comparable(audit, i) && !is_relocated(audit, parcel, graph)) {
             if (differing || audit->initial[i].hash != audit->scheduled[i].hash)
-                verification->checked_bytes += segment->size_bytes;
+                verification->checked_bytes += parcel->size_bytes;
             verification->differing_bytes += differing;
             verification->serial_differs |= audit->serial[0][i].differing_bytes != 0;
-            if (differing &&
-                (first == NONE || segment->writer < audit->segments.items[first].writer))
+            if (differing && (first == NONE || parcel->writer < audit->parcels.items[first].writer))
                 first = i;
         }
     }

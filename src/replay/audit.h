@@ -9,14 +9,14 @@
 #define POISON 0xff
 
 /* Bytes within one chunk of a region, that have one first toucher and one last writer. */
-struct segment {
+struct parcel {
     int64_t offset; /* in the region */
     uint32_t size_bytes, region;
     uint32_t writer; /* NONE for the rest of a chunk that the program changed */
     uint32_t opener; /* the deed that writes all of it before anything reads it, or NONE */
 };
 
-/* What a segment held after a run. */
+/* What a parcel held after a run. */
 struct finding {
     uint64_t hash;
     uint32_t differing_bytes, first; /* from the program's memory, if that was compared */
@@ -25,10 +25,10 @@ struct finding {
 struct audit {
     const struct trace *trace;
     bool against_program;
-    ARRAY(struct segment) segments; /* by region, then by offset */
+    ARRAY(struct parcel) parcels; /* by region, then by offset */
     dependence_array dependences;
 
-    /* For each segment, shared with the children: at the start, after each of two runs on one
+    /* For each parcel, shared with the children: at the start, after each of two runs on one
      * stream, and after the schedule in question. */
     struct finding *initial, *serial[2], *scheduled;
     bool *real; /* for each deed, whether it runs; stand-ins' bytes are not poisoned */
@@ -43,9 +43,9 @@ void audit_close(struct audit *audit);
 /* Makes `real` say what ROLES, those of GRAPH, do. */
 void audit_cast(struct audit *audit, const struct graph *graph, const struct role *roles);
 
-static inline bool segment_is_poisoned(const struct audit *audit, const struct segment *segment)
+static inline bool parcel_is_poisoned(const struct audit *audit, const struct parcel *parcel)
 {
-    return segment->opener != NONE && audit->real[segment->opener];
+    return parcel->opener != NONE && audit->real[parcel->opener];
 }
 
 /* Compares the findings of GRAPH's run with the others. */

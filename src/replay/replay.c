@@ -262,7 +262,7 @@ int replay_settings(struct answer *answer, const struct model *model,
     if (!replay_try(session, answer, settings, count, &faulted, &first))
         return 0;
     if (!faulted)
-        return error_set(err, first.status, "%s", first.text);
+        return error_pass(err, &first);
     /* The program's addresses may repeat over more steps than were captured. */
     answer->changed.count = 0;
     session.repertoire = REPERTOIRE_CAPTURED;

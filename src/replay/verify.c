@@ -9,15 +9,32 @@ static int serial_serve(void *audit, uint8_t request, struct error *err)
     return machine_run_serially(audit, err);
 }
 
-/* The runs on one stream did not fault, so a fault here is the schedule's doing. */
-static int setting_verify(struct verification *verification, struct audit *audit,
-                          const struct model *model, const struct setting *setting,
-                          const struct survey *survey, struct warnings *warnings, struct error *err)
+static int verifier_ready(struct verifier *verifier, struct error *err)
 {
-    struct graph *graph = setting_apply(setting, model, warnings, err);
+    const struct trace *trace = verifier->model->trace;
+
+    if (verifier->survey)
+        return 0;
+    if ((verifier->survey = survey_new(trace, err)) &&
+        !audit_open(&verifier->audit, trace, verifier->reference == VERIFY_PROGRAM, err) &&
+        !child_run(serial_serve, &verifier->audit, "the replay on one stream", err))
+        return 0;
+    verifier_close(verifier);
+    return -1;
+}
+
+/* The runs on one stream did not fault, so a fault here is the schedule's doing. */
+int verifier_check(struct verifier *verifier, struct verification *verification,
+                   const struct setting *setting, struct warnings *warnings, struct error *err)
+{
+    if (verifier_ready(verifier, err))
+        return -1;
+
+    struct audit *audit = &verifier->audit;
+    struct graph *graph = setting_apply(setting, verifier->model, warnings, err);
     struct trial trial = {.repertoire = REPERTOIRE_CAPTURED, .audit = audit};
     struct error failure = {0};
-    int rc = graph ? trial_open(&trial, model, graph, survey, err) : -1;
+    int rc = graph ? trial_open(&trial, verifier->model, graph, verifier->survey, err) : -1;
 
     if (!rc) {
         audit_cast(audit, graph, trial.roles);
@@ -26,25 +43,28 @@ static int setting_verify(struct verification *verification, struct audit *audit
         else if (trial.faulted)
             *verification = (struct verification){.op = NONE, .varying_op = NONE, .faulted = true};
         else
-            rc = error_set(err, failure.status, "%s", failure.text);
+            rc = error_pass(err, &failure);
     }
     trials_close(&trial, 1);
     return rc;
+}
+
+void verifier_close(struct verifier *verifier)
+{
+    audit_close(&verifier->audit);
+    shared_free(verifier->survey);
+    *verifier = (struct verifier){.model = verifier->model, .reference = verifier->reference};
 }
 
 int verify_settings(struct verification *verifications, const struct model *model,
                     const struct setting *settings, size_t count, enum verify_reference reference,
                     struct warnings *warnings, struct error *err)
 {
-    struct audit audit = {0};
-    struct survey *survey = survey_new(model->trace, err);
-    bool failed = !survey || audit_open(&audit, model->trace, reference == VERIFY_PROGRAM, err) ||
-                  child_run(serial_serve, &audit, "the replay on one stream", err);
+    struct verifier verifier = {.model = model, .reference = reference};
+    int rc = 0;
 
-    for (size_t i = 0; !failed && i < count; i++)
-        failed =
-            setting_verify(&verifications[i], &audit, model, &settings[i], survey, warnings, err);
-    audit_close(&audit);
-    shared_free(survey);
-    return failed ? -1 : 0;
+    for (size_t i = 0; !rc && i < count; i++)
+        rc = verifier_check(&verifier, &verifications[i], &settings[i], warnings, err);
+    verifier_close(&verifier);
+    return rc;
 }

@@ -6,16 +6,29 @@
 #pragma once
 
 #include "model/change.h"
-#include "model/verification.h"
+#include "replay/audit.h"
 
 enum verify_reference {
     VERIFY_PROGRAM, /* the memory that the recorded program left */
     VERIFY_SERIAL,  /* what the runs on one stream leave */
 };
 
-/* Fills a verification for each of COUNT settings, of which an empty one is the recorded schedule.
- * MODEL's trace needs a capture with footprints. A difference is no failure. It forks, so call it
- * with no other threads and before any use of CUDA. */
+/* Set the first two, and zero the rest. The model's trace needs a capture with footprints. */
+struct verifier {
+    const struct model *model;
+    enum verify_reference reference;
+    /* The first check makes these, with the runs on one stream. */
+    struct survey *survey;
+    struct audit audit;
+};
+
+/* Verifies SETTING, which is empty for the recorded schedule. A difference is no failure. It forks,
+ * so call it with no other threads and before any use of CUDA. */
+int verifier_check(struct verifier *verifier, struct verification *verification,
+                   const struct setting *setting, struct warnings *warnings, struct error *err);
+void verifier_close(struct verifier *verifier);
+
+/* Fills a verification for each of COUNT settings, with one verifier. */
 int verify_settings(struct verification *verifications, const struct model *model,
                     const struct setting *settings, size_t count, enum verify_reference reference,
                     struct warnings *warnings, struct error *err);

@@ -10,7 +10,7 @@ enum {
 
 struct vetting {
     struct setting *setting; /* its `relocatable` kinds are those that have passed */
-    const struct model *model;
+    struct verifier *verifier;
     vet_test *test;
     ARRAY(uint64_t) kinds; /* that the setting would relocate if it could */
     uint32_t tests;
@@ -37,13 +37,14 @@ static int setting_passes(struct vetting *vetting)
 {
     struct arrangement arrangement = {0};
     struct error ignored = {0};
-    int rc = arrangement_find(&arrangement, vetting->setting, vetting->model, vetting->err);
+    int rc =
+        arrangement_find(&arrangement, vetting->setting, vetting->verifier->model, vetting->err);
 
     if (!rc && !*arrangement.conflict) {
         bool relocates = arrangement.transplants.count && !arrangement.unpaid;
 
         vetting->tests += relocates;
-        rc = !relocates || vetting->test(vetting->setting, vetting->model, &ignored) > 0;
+        rc = !relocates || vetting->test(vetting->verifier, vetting->setting, &ignored) > 0;
     }
     arrangement_free(&arrangement);
     return rc;
@@ -102,7 +103,7 @@ static int kinds_sift(struct vetting *vetting, struct warnings *warnings)
                  "so they keep their place and their order; the program itself might gain more",
                  refused, vetting->kinds.count);
 
-    int rc = arrangement_find(&left, vetting->setting, vetting->model, vetting->err)
+    int rc = arrangement_find(&left, vetting->setting, vetting->verifier->model, vetting->err)
                  ? -1
                  : conflict_refuse(&left, true, vetting->err);
 
@@ -110,12 +111,12 @@ static int kinds_sift(struct vetting *vetting, struct warnings *warnings)
     return rc;
 }
 
-int setting_vet(struct setting *setting, const struct model *model, vet_test *test,
+int setting_vet(struct setting *setting, struct verifier *verifier, vet_test *test,
                 struct warnings *warnings, struct error *err)
 {
-    struct vetting vetting = {.setting = setting, .model = model, .test = test, .err = err};
+    struct vetting vetting = {.setting = setting, .verifier = verifier, .test = test, .err = err};
     struct arrangement wanted = {0};
-    bool failed = arrangement_find(&wanted, setting, model, err) ||
+    bool failed = arrangement_find(&wanted, setting, verifier->model, err) ||
                   conflict_refuse(&wanted, false, err) ||
                   (!wanted.unpaid && kinds_list(&vetting, &wanted));
 
@@ -128,13 +129,12 @@ int setting_vet(struct setting *setting, const struct model *model, vet_test *te
     return failed ? -1 : 0;
 }
 
-/* What a run on one stream gets wrong too is no fault of a relocation. */
-static int verification_test(const struct setting *setting, const struct model *model,
+static int verification_test(struct verifier *verifier, const struct setting *setting,
                              struct error *err)
 {
     struct verification verification = {0};
 
-    if (verify_settings(&verification, model, setting, 1, VERIFY_SERIAL, NULL, err))
+    if (verifier_check(verifier, &verification, setting, NULL, err))
         return -1;
     return verification_passed(&verification);
 }
@@ -142,8 +142,12 @@ static int verification_test(const struct setting *setting, const struct model *
 int settings_vet(struct setting *settings, size_t count, const struct model *model,
                  struct warnings *warnings, struct error *err)
 {
-    for (size_t i = 0; i < count; i++)
-        if (setting_vet(&settings[i], model, verification_test, warnings, err))
-            return -1;
-    return 0;
+    /* What a run on one stream gets wrong too is no fault of a relocation. */
+    struct verifier verifier = {.model = model, .reference = VERIFY_SERIAL};
+    int rc = 0;
+
+    for (size_t i = 0; !rc && i < count; i++)
+        rc = setting_vet(&settings[i], &verifier, verification_test, warnings, err);
+    verifier_close(&verifier);
+    return rc;
 }

@@ -10,8 +10,8 @@
 int settings_vet(struct setting *settings, size_t count, const struct model *model,
                  struct warnings *warnings, struct error *err);
 
-/* The same for one setting, with TEST in place of a verification. TEST yields 1 for a pass, 0 for a
- * difference, and -1 if it could not run. */
-typedef int vet_test(const struct setting *setting, const struct model *model, struct error *err);
-int setting_vet(struct setting *setting, const struct model *model, vet_test *test,
+/* The same for one setting, with TEST in place of verifier_check(). TEST yields 1 for a pass, 0 for
+ * a difference, and -1 if it could not run. */
+typedef int vet_test(struct verifier *verifier, const struct setting *setting, struct error *err);
+int setting_vet(struct setting *setting, struct verifier *verifier, vet_test *test,
                 struct warnings *warnings, struct error *err);

@@ -92,7 +92,7 @@ static int job_run(const struct job *job, int *status, bool *hung, struct error 
         error_system(err, errno, "cannot run %s", job->argv[0]);
     close(report[1]);
     if (read(report[0], &failure, sizeof failure) == sizeof failure)
-        error_set(err, failure.status, "%s", failure.text);
+        error_pass(err, &failure);
     close(report[0]);
     if (pid < 0)
         return -1;

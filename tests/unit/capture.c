@@ -187,7 +187,7 @@ static int court_open(void **state)
     court.audit = (struct audit){0};
     court.graph = graph_build(trace, NULL, &err);
     require_ok(court.graph && !audit_open(&court.audit, trace, false, &err), &err);
-    require(court.audit.segments.count == 4);
+    require(court.audit.parcels.count == 4);
     for (int i = 0; i < 4; i++)
         court.audit.serial[0][i].hash = court.audit.serial[1][i].hash =
             court.audit.scheduled[i].hash = 1;
@@ -221,7 +221,7 @@ static void only_what_is_written_first_is_poisoned(void **state)
 {
     (void)state;
     for (int i = 0; i < 4; i++)
-        assert_int_equal(segment_is_poisoned(&court.audit, &court.audit.segments.items[i]), i != 2);
+        assert_int_equal(parcel_is_poisoned(&court.audit, &court.audit.parcels.items[i]), i != 2);
     assert_int_equal(verdict().checked_bytes, 32);
 }
 

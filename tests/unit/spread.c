@@ -350,8 +350,9 @@ static void the_layout_names_ranges_waits_and_memory(void **state)
 static uint32_t tests_run;
 
 /* As if the pointers of kernel `c` could not be changed. */
-static int fails_with_c(const struct setting *setting, const struct model *model, struct error *err)
+static int fails_with_c(struct verifier *verifier, const struct setting *setting, struct error *err)
 {
+    const struct model *model = verifier->model;
     struct graph *graph = setting_apply(setting, model, NULL, err);
     int passes = 1;
 
@@ -363,10 +364,10 @@ static int fails_with_c(const struct setting *setting, const struct model *model
     return passes;
 }
 
-static int crashes(const struct setting *setting, const struct model *model, struct error *err)
+static int crashes(struct verifier *verifier, const struct setting *setting, struct error *err)
 {
+    (void)verifier;
     (void)setting;
-    (void)model;
     return error_set(err, STATUS_INPUT, "an illegal address");
 }
 
@@ -375,7 +376,8 @@ static int vet(const char *options, vet_test *test, struct error *err)
     setting_make(options);
     warnings_free(&bench.warnings);
     tests_run = 0;
-    return setting_vet(&bench.setting, bench.model, test, &bench.warnings, err);
+    return setting_vet(&bench.setting, &(struct verifier){.model = bench.model}, test,
+                       &bench.warnings, err);
 }
 
 static void only_relocations_that_verify_are_kept(void **state)
@@ -397,7 +399,8 @@ static void only_relocations_that_verify_are_kept(void **state)
     assert_true(warned("1 of 3 kinds"));
     step_listing(2);
     assert_int_equal(bench.graph->relocations.count, 8);
-    assert_int_equal(fails_with_c(&bench.setting, bench.model, &err), 1);
+    assert_int_equal(fails_with_c(&(struct verifier){.model = bench.model}, &bench.setting, &err),
+                     1);
 }
 
 #define INDEPENDENT "--independent range:branch --streams 2"

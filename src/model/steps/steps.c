@@ -36,7 +36,7 @@ static int steps_from_defaults(struct trace *trace, bool *whole, struct warnings
         if (!steps_from_selector(trace, default_step_selectors[i], &absent))
             return 0;
         if (absent.status != STATUS_INPUT)
-            return error_set(err, absent.status, "%s", absent.text);
+            return error_pass(err, &absent);
     }
     if (steps_from_period(trace))
         return error_memory(err);

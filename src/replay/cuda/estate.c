@@ -221,15 +221,15 @@ int estate_restore(const struct estate *estate, bool all, struct error *err)
 
 int estate_poison(const struct estate *estate, const struct audit *audit, struct error *err)
 {
-    array_each (segment, &audit->segments) {
-        CUdeviceptr here = estate->addresses[segment->region] + (uint64_t)segment->offset;
+    array_each (parcel, &audit->parcels) {
+        CUdeviceptr here = estate->addresses[parcel->region] + (uint64_t)parcel->offset;
 
-        if (!segment_is_poisoned(audit, segment))
+        if (!parcel_is_poisoned(audit, parcel))
             continue;
         child_pulse();
-        if (estate->capture->regions.items[segment->region].kind == REGION_PINNED)
-            memset((void *)here, POISON, segment->size_bytes);
-        else if (CU(err, cuMemsetD8Async, here, POISON, segment->size_bytes, NULL))
+        if (estate->capture->regions.items[parcel->region].kind == REGION_PINNED)
+            memset((void *)here, POISON, parcel->size_bytes);
+        else if (CU(err, cuMemsetD8Async, here, POISON, parcel->size_bytes, NULL))
             return -1;
     }
     return CU(err, cuCtxSynchronize);
@@ -246,40 +246,40 @@ static struct finding finding_of(const char *actual, const char *expected, uint3
     return finding;
 }
 
-static int64_t chunk_offset(const struct segment *segment)
+static int64_t chunk_offset(const struct parcel *parcel)
 {
-    return segment->offset - segment->offset % CHUNK_BYTES;
+    return parcel->offset - parcel->offset % CHUNK_BYTES;
 }
 
-static int64_t chunk_size(const struct estate *estate, const struct segment *segment)
+static int64_t chunk_size(const struct estate *estate, const struct parcel *parcel)
 {
-    return MIN(estate->capture->regions.items[segment->region].size_bytes - chunk_offset(segment),
+    return MIN(estate->capture->regions.items[parcel->region].size_bytes - chunk_offset(parcel),
                CHUNK_BYTES);
 }
 
-static bool opens_chunk(const struct segment *segment, const struct segment *first)
+static bool opens_chunk(const struct parcel *parcel, const struct parcel *first)
 {
-    return segment == first || segment[-1].region != segment->region ||
-           chunk_offset(segment - 1) != chunk_offset(segment);
+    return parcel == first || parcel[-1].region != parcel->region ||
+           chunk_offset(parcel - 1) != chunk_offset(parcel);
 }
 
-/* Downloads the chunks of the segments from FIRST on, as far as the buffer's room after its first
+/* Downloads the chunks of the parcels from FIRST on, as far as the buffer's room after its first
  * chunk allows, and moves *END back to there. */
-static int batch_fetch(const struct estate *estate, const struct segment *first,
-                       const struct segment **end, struct error *err)
+static int batch_fetch(const struct estate *estate, const struct parcel *first,
+                       const struct parcel **end, struct error *err)
 {
     int64_t used = CHUNK_BYTES;
 
     child_pulse();
-    for (const struct segment *segment = first; segment < *end; segment++) {
-        int64_t size = chunk_size(estate, segment);
+    for (const struct parcel *parcel = first; parcel < *end; parcel++) {
+        int64_t size = chunk_size(estate, parcel);
 
-        if (!opens_chunk(segment, first))
+        if (!opens_chunk(parcel, first))
             continue;
         if (used + size > BUFFER_BYTES)
-            *end = segment;
+            *end = parcel;
         else if (CU(err, cuMemcpyAsync, (CUdeviceptr)(estate->buffer + used),
-                    estate->addresses[segment->region] + (uint64_t)chunk_offset(segment),
+                    estate->addresses[parcel->region] + (uint64_t)chunk_offset(parcel),
                     (size_t)size, NULL))
             return -1;
         used += size;
@@ -288,26 +288,26 @@ static int batch_fetch(const struct estate *estate, const struct segment *first,
 }
 
 /* The program's bytes go to the buffer's first chunk. */
-static int batch_compare(const struct estate *estate, const struct segment *first,
-                         const struct segment *end, struct finding *findings, bool against_program,
+static int batch_compare(const struct estate *estate, const struct parcel *first,
+                         const struct parcel *end, struct finding *findings, bool against_program,
                          struct error *err)
 {
     const char *actual = NULL, *next = estate->buffer + CHUNK_BYTES;
 
-    for (const struct segment *segment = first; segment < end; segment++) {
+    for (const struct parcel *parcel = first; parcel < end; parcel++) {
         uint32_t after =
-            against_program ? estate->capture->regions.items[segment->region].after : NONE;
-        int64_t within = segment->offset % CHUNK_BYTES, size = chunk_size(estate, segment);
+            against_program ? estate->capture->regions.items[parcel->region].after : NONE;
+        int64_t within = parcel->offset % CHUNK_BYTES, size = chunk_size(estate, parcel);
 
-        if (opens_chunk(segment, first)) {
+        if (opens_chunk(parcel, first)) {
             actual = next;
             next += size;
             if (after != NONE &&
-                vault_read(estate->vault, after, chunk_offset(segment), size, estate->buffer, err))
+                vault_read(estate->vault, after, chunk_offset(parcel), size, estate->buffer, err))
                 return -1;
         }
         *findings++ = finding_of(actual + within, after == NONE ? NULL : estate->buffer + within,
-                                 segment->size_bytes);
+                                 parcel->size_bytes);
     }
     return 0;
 }
@@ -317,9 +317,9 @@ int estate_inspect(const struct estate *estate, const struct audit *audit, struc
 {
     if (CU(err, cuCtxSynchronize))
         return -1;
-    for (uint32_t done = 0; done < audit->segments.count;) {
-        const struct segment *first = audit->segments.items + done;
-        const struct segment *end = audit->segments.items + audit->segments.count;
+    for (uint32_t done = 0; done < audit->parcels.count;) {
+        const struct parcel *first = audit->parcels.items + done;
+        const struct parcel *end = audit->parcels.items + audit->parcels.count;
 
         if (batch_fetch(estate, first, &end, err) ||
             batch_compare(estate, first, end, findings + done, against_program, err))

@@ -209,7 +209,7 @@ int capture_load(struct trace *trace, sqlite3 *db, const char *path, struct erro
     capture_free(trace->capture);
     trace->capture = NULL;
     if (damage.status != STATUS_INPUT)
-        return error_set(err, damage.status, "%s", damage.text);
+        return error_pass(err, &damage);
     error_prefix(&damage, "the capture in %s is damaged", path);
     return (trace->capture_damage = strdup(damage.text)) ? 0 : error_memory(err);
 }

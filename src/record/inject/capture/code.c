@@ -78,7 +78,7 @@ int code_check(struct error *err)
 {
     pthread_mutex_lock(&mutex);
 
-    int rc = code.failure.status ? error_set(err, code.failure.status, "%s", code.failure.text) : 0;
+    int rc = code.failure.status ? error_pass(err, &code.failure) : 0;
 
     pthread_mutex_unlock(&mutex);
     return rc;
