@@ -24,15 +24,14 @@ struct job {
     char *const *argv;
     int streams[3];
     const struct folder *folder; /* to record into, or NULL */
-    const char *recorder;
+    const char *recorder, *queues;
     int64_t timeout_ns;
     sigset_t held, old_mask;
 };
 
-/* Streams that share a hardware queue hold each other back, which would hide their races. */
 static int environment_set(const struct job *job, struct error *err)
 {
-    if (setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", false))
+    if (job->queues && setenv(ENV_QUEUES, job->queues, true))
         return error_memory(err);
     return folder_export(job->folder, job->recorder, err);
 }
@@ -209,6 +208,7 @@ int attempt_run(struct attempt *attempt, const struct subject_program *program, 
     static const int ending[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
     struct job job = {.argv = program->argv,
                       .recorder = program->recorder,
+                      .queues = program->queues,
                       .timeout_ns = program->timeout_ns ? program->timeout_ns + delays_ns : 0};
 
     *attempt = (struct attempt){0};

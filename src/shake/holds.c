@@ -69,6 +69,27 @@ void terrain_free(struct terrain *terrain)
     array_free(&terrain->tracks);
 }
 
+/* A delay takes a queue for kernels also on a stream that only copies. */
+int terrain_has_own_queues(const struct terrain *terrain)
+{
+    const struct trace *trace = terrain->trace;
+    struct map owners = {0};
+    int own = terrain->tracks.count <= DEFAULT_QUEUES;
+
+    for (uint32_t i = 0; own > 0 && i < trace->ops.count; i++) {
+        const struct op *op = &trace->ops.items[i];
+        uint32_t device = trace->streams.items[op->stream].device;
+        uint32_t owner = map_get(&owners, device, op->channel);
+
+        if (owner != NONE)
+            own = owner == op->stream;
+        else if (map_put(&owners, device, op->channel, op->stream))
+            own = -1;
+    }
+    map_free(&owners);
+    return own;
+}
+
 /* Even on a logarithmic scale, in whole microseconds. */
 static int64_t duration_draw(struct random *random, int64_t low_ns, int64_t high_ns)
 {

@@ -30,6 +30,10 @@ struct terrain {
 int terrain_survey(struct terrain *terrain, const struct trace *trace);
 void terrain_free(struct terrain *terrain);
 
+/* Whether the streams have a hardware queue each, as far as the recording shows; -1 when out of
+ * memory. */
+int terrain_has_own_queues(const struct terrain *terrain);
+
 /* Replaces HOLDS with those of run NUMBER, from 0, which follow from SEED alone. */
 int holds_plan(hold_array *holds, const struct terrain *terrain, uint64_t seed, uint32_t number);
 

@@ -255,6 +255,7 @@ int shake_print_json(const struct shake *shake, const struct shake_options *opti
         array_each (hold, &shake->holds)
             hold_json(&json, hold, shake);
         json_close_array(&json);
+        json_integer(&json, "queues", process_queues(shake->trace->processes.items));
         json_string(&json, "command", shake->holds.count ? command : NULL);
         json_open_array(&json, "ignored");
         array_each (text, &ignored.texts)

@@ -247,6 +247,23 @@ static int terrain_take(struct bench *bench)
     return terrain_survey(&shake->terrain, shake->trace) ? error_memory(bench->err) : 0;
 }
 
+/* Streams that share a hardware queue hold each other back, which would hide their races. All 32
+ * queues add about a second to the start of each run, so only such programs get them. */
+static int queues_choose(struct bench *bench)
+{
+    struct shake *shake = bench->shake;
+    int own = getenv(ENV_QUEUES) ? 1 : terrain_has_own_queues(&shake->terrain);
+
+    if (own)
+        return own < 0 ? error_memory(bench->err) : 0;
+    bench->program.queues = "32";
+    terrain_free(&shake->terrain);
+    trace_free(shake->trace);
+    shake->terrain = (struct terrain){0};
+    shake->trace = NULL;
+    return terrain_take(bench);
+}
+
 /* Output that also changes when the same delays can reorder nothing is a timing, not a result. */
 static int timings_learn(struct bench *bench)
 {
@@ -315,7 +332,7 @@ static int bench_run(struct bench *bench, struct warnings *warnings)
 {
     struct shake *shake = bench->shake;
 
-    if (baselines_take(bench) || terrain_take(bench))
+    if (baselines_take(bench) || terrain_take(bench) || queues_choose(bench))
         return -1;
     if (shake->expected_status)
         warnings_add(warnings, "no undisturbed run succeeded, so status %d is taken as normal",

@@ -26,8 +26,20 @@ struct process {
     int32_t rank;     /* -1 outside a distributed job */
     uint32_t host;    /* name */
     uint32_t program; /* name */
-    uint32_t queues;  /* CUDA_DEVICE_MAX_CONNECTIONS; 0 when unset or unknown */
+    uint32_t queues;  /* its ENV_QUEUES; 0 when unset or unknown */
 };
+
+/* The hardware queues of a process on each device. More streams than that share them. */
+#define ENV_QUEUES "CUDA_DEVICE_MAX_CONNECTIONS"
+enum {
+    DEFAULT_QUEUES = 8,
+    MOST_QUEUES = 32
+};
+
+static inline uint32_t process_queues(const struct process *process)
+{
+    return process->queues ?: DEFAULT_QUEUES;
+}
 
 struct thread {
     int64_t tid;

@@ -38,7 +38,7 @@ def sanitizer(case, command, _):
 
 def fails(case, command, answer):
     delays = " ".join(f"--delay {delay['delay']}" for delay in answer["delays"])
-    queues = {"CUDA_DEVICE_MAX_CONNECTIONS": 32}
+    queues = {"CUDA_DEVICE_MAX_CONNECTIONS": answer["queues"]}
     done = case.record(f"--keep-overhead {delays}", command, env=queues, statuses=(0, 1))
     if answer["symptom"]["kind"] == "output":
         return answer["symptom"]["expected"] not in done.stdout.splitlines()

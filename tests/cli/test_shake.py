@@ -44,17 +44,21 @@ def test_a_timing_without_a_unit_raises_no_alarm(fake):
     assert shake(fake, script, status=0)["ignored"] == ["slow: *"]
 
 
-def test_shaken_runs_get_all_hardware_queues_unless_the_user_chose(fake, tmp_path, monkeypatch):
-    def queues():
-        shake(fake, script, "--runs", 1, "--baselines", 2, status=0)
-        return seen.read_text().split()[-4:]
+def test_streams_that_share_a_queue_get_all_unless_the_user_chose(fake, tmp_path, monkeypatch):
+    """The fake GPU reports one hardware queue for all streams."""
+
+    def queues(program):
+        seen.write_text("")
+        script = f"echo ${{CUDA_DEVICE_MAX_CONNECTIONS:-unset}} >> {seen}; {program}"
+        found = shake(fake, script, "--runs", 1, "--baselines", 2, status=0)
+        return seen.read_text().split(), found["queues"]
 
     seen = tmp_path / "seen"
-    script = f"echo ${{CUDA_DEVICE_MAX_CONNECTIONS:-unset}} >> {seen}; {REPAIRED}"
     monkeypatch.delenv("CUDA_DEVICE_MAX_CONNECTIONS", raising=False)
-    assert queues() == ["unset", "unset", "32", "32"]
+    assert queues(f"{SCENES} steps 3") == (["unset"] * 4, 8)
+    assert queues(REPAIRED) == (["unset"] * 3 + ["32"] * 2, 32)
     monkeypatch.setenv("CUDA_DEVICE_MAX_CONNECTIONS", "1")
-    assert queues() == ["1"] * 4
+    assert queues(REPAIRED) == (["1"] * 4, 1)
 
 
 def test_the_status_and_a_check_are_watched(fake):

@@ -11,8 +11,6 @@ enum {
     TOP_KERNELS = 3,
     TOP_WAITS = 4,
     TOP_BRANCHES = 2,
-    DEFAULT_QUEUES = 8, /* of CUDA_DEVICE_MAX_CONNECTIONS; more streams than that share them */
-    MOST_QUEUES = 32,
 };
 
 struct search {
@@ -145,12 +143,12 @@ static int streams_count(const struct trace *trace, uint32_t *most, bool *crowde
             continue;
 
         const struct device *device = trace_stream_device(trace, op->stream);
-        uint32_t queues = trace->processes.items[device->process].queues;
+        uint32_t queues = process_queues(&trace->processes.items[device->process]);
         uint32_t count = ++counts[array_index(&trace->devices, device)];
 
         used[op->stream] = true;
         *most = MAX(*most, count);
-        *crowded |= queues < MOST_QUEUES && count > (queues ? queues : DEFAULT_QUEUES);
+        *crowded |= queues < MOST_QUEUES && count > queues;
     }
     free(used);
     free(counts);

@@ -8,7 +8,6 @@
 #include "model/occupancy.h"
 
 enum {
-    DEFAULT_QUEUES = 8,
     RIVAL_LIMIT = 256 /* ops that are searched; a card runs half as many at once */
 };
 
@@ -61,12 +60,11 @@ static bool may_share_queue(const struct search *search, const struct op *a, con
 {
     const struct trace *trace = search->trace;
     uint32_t device = trace->streams.items[a->stream].device;
-    uint32_t queues = trace->processes.items[trace->devices.items[device].process].queues;
+    uint32_t queues = process_queues(&trace->processes.items[trace->devices.items[device].process]);
 
     if (a->channel != NO_CHANNEL && b->channel != NO_CHANNEL)
         return a->channel == b->channel;
-    return a->start_ns - ready_ns > REACTION_NS &&
-           search->streams_used[device] > (queues ? queues : DEFAULT_QUEUES);
+    return a->start_ns - ready_ns > REACTION_NS && search->streams_used[device] > queues;
 }
 
 /* Of two ops that may have held up OP, the one that ended nearest to its start. */

@@ -2,10 +2,6 @@
 
 #include "model/sim/fit.h"
 
-enum {
-    DEFAULT_QUEUES = 8
-};
-
 /* Lists the streams that need a queue, in order of first use. A CUDA graph brings its own. */
 static int streams_list(index_array *queued, const struct graph *graph)
 {
@@ -28,11 +24,6 @@ static int streams_list(index_array *queued, const struct graph *graph)
     return rc;
 }
 
-static uint32_t queues_of(const struct process *process)
-{
-    return process->queues ?: DEFAULT_QUEUES;
-}
-
 /* Whether STREAM's device would hand out its queues anew, so that the recorded ones say nothing. */
 static bool stream_renews(const struct graph *graph, uint32_t stream)
 {
@@ -43,8 +34,8 @@ static bool stream_renews(const struct graph *graph, uint32_t stream)
 
     uint32_t process = trace_stream_device(trace, stream)->process;
 
-    return queues_of(&graph->processes.items[process]) !=
-           queues_of(&trace->processes.items[process]);
+    return process_queues(&graph->processes.items[process]) !=
+           process_queues(&trace->processes.items[process]);
 }
 
 struct handout {
@@ -67,7 +58,7 @@ static uint32_t queue_choose(const struct model *model, const struct graph *grap
     }
     return NO_CHANNEL +
            handout->given++ %
-               queues_of(&graph->processes.items[graph->devices.items[device].process]);
+               process_queues(&graph->processes.items[graph->devices.items[device].process]);
 }
 
 static int queues_assign(struct queues *queues, const struct model *model,

@@ -297,11 +297,10 @@ static int issuers_add(struct executor *executor, struct error *err)
 /* The driver reads the count of hardware queues once, when it starts. */
 static int queues_set(uint32_t queues, struct error *err)
 {
-    static const char variable[] = "CUDA_DEVICE_MAX_CONNECTIONS";
     char count[16];
 
     snprintf(count, sizeof count, "%u", queues);
-    return (queues ? setenv(variable, count, 1) : unsetenv(variable)) ? error_memory(err) : 0;
+    return (queues ? setenv(ENV_QUEUES, count, 1) : unsetenv(ENV_QUEUES)) ? error_memory(err) : 0;
 }
 
 int machine_prepare(struct executor **made, const struct plan *plan, struct stage *stage,
