@@ -235,6 +235,7 @@ void call_observe(uint32_t callback, const CUpti_CallbackData *data)
             call_enter(local, hook, data);
         else if (capture_watches(callback))
             capture_enter(local, data, callback, NULL);
+        local->skipped += !hook; /* a call that only a capture follows costs as much as any other */
     } else {
         if (hook)
             call_leave(local, hook, data);
