@@ -1,7 +1,8 @@
 """paced.py PROGRAM ARGUMENT...: runs a PyTorch workload one round for each line of input.
 
 Before each round it prints the previous one's time a step, in nanoseconds, so that several
-processes can take turns on a GPU and meet the same noise.
+processes can take turns on a GPU and meet the same noise. As in weir's answers, that is the mean
+interval between the ends of steps, which leaves out the start on an idle GPU.
 """
 
 import importlib
@@ -20,8 +21,8 @@ def measure_in_turns(step, options, *_):
     common.Timing = lambda make=common.Timing: timings.append(make()) or timings[0]
 
     def await_turn():
-        start_ns, end_ns = (timings[0].rounds or [(0, 0)])[-1]
-        print((end_ns - start_ns) // options.steps, flush=True)
+        intervals_ns = timings[0].steps_ns[1 - options.steps :]
+        print(sum(intervals_ns) // (options.steps - 1), flush=True)
         if not sys.stdin.readline():
             os._exit(0)
         # A core that has slept runs slowly at first.
