@@ -71,3 +71,9 @@ void settings_free(setting_array *settings);
  * whatever the order of the changes. Fails on a list. Safe to call from several threads. */
 struct graph *setting_apply(const struct setting *setting, const struct model *model,
                             struct warnings *warnings, struct error *err);
+
+/* The graph that the engines run when nothing is changed, for the caller to free. */
+static inline struct graph *baseline_new(const struct model *model, struct error *err)
+{
+    return setting_apply(&(struct setting){0}, model, NULL, err);
+}

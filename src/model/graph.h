@@ -48,6 +48,7 @@ enum {
     COMMAND_IDLE = 1 << 5, /* its gap is a server's wait for the next request */
     /* Its thread spends the gap holding the interpreter's lock, of which a process has one. */
     COMMAND_LOCKED = 1 << 6,
+    COMMAND_GLANCE = 1 << 7, /* a polled event sync whose event was over before it was asked */
 };
 
 /* A host wait ends cost_ns after the later of its start and what it waits for. Each call of the

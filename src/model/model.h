@@ -12,7 +12,7 @@ struct model_options {
 
 struct model {
     const struct trace *trace; /* borrowed */
-    struct graph *graph;       /* the baseline; task i is op i */
+    struct graph *graph;       /* as recorded; task i is op i */
     struct gpu_profile *gpus;  /* for each `device.gpu` of the trace */
     int64_t overhead_ns;       /* the host time that was subtracted, over all threads */
     struct fit *fit;           /* what else the simulator learnt */

@@ -126,18 +126,16 @@ static int graph_predict(struct prediction *prediction, const struct model *mode
 static int setting_predict(void *context, size_t index, struct error *err)
 {
     const struct sweep *sweep = context;
-    const struct setting *setting = index ? &sweep->settings[index - 1] : NULL;
+    const struct setting *setting = index ? &sweep->settings[index - 1] : &(struct setting){0};
     struct prediction *prediction = &sweep->predictions[index];
     struct trace **trace = index == sweep->count ? sweep->trace : NULL;
 
-    if (setting && !setting->changes.count && !trace)
+    if (index && !setting->changes.count && !trace)
         return 0; /* the baseline's prediction serves */
-    if (!setting || !setting->changes.count)
-        return graph_predict(prediction, sweep->model, sweep->model->graph, trace, err);
 
     struct graph *graph = setting_apply(setting, sweep->model, &prediction->warnings, err);
     int rc = graph ? graph_predict(prediction, sweep->model, graph, trace, err) : -1;
-    char *text = rc && sweep->count > 1 ? setting_text(setting) : NULL;
+    char *text = rc && setting->changes.count && sweep->count > 1 ? setting_text(setting) : NULL;
 
     if (text)
         error_prefix(err, "%s", text);

@@ -454,6 +454,49 @@ static void changes_reach_inside_graph_launches(void **state)
     assert_int_equal(apply("--graph")->commands.items[0].cost_ns, SKETCH_CALL_NS);
 }
 
+static void query_at(struct sketch *sketch, uint32_t record, int64_t start_ns)
+{
+    sketch->now_ns = start_ns;
+    sketch_call(sketch, "cudaEventQuery", NONE, record);
+}
+
+static void an_allocators_queries_hold_up_streams_and_not_the_host(void **state)
+{
+    struct sketch sketch = sketch_with_streams();
+
+    (void)state;
+    sketch_kernel(&sketch, 0, "a", 1, 1000);
+
+    uint32_t first = sketch_record(&sketch, 0), second = sketch_record(&sketch, 0);
+
+    query_at(&sketch, first, 100000);
+    query_at(&sketch, second, 110000);
+    sketch_kernel(&sketch, 0, "b", 1, 1000);
+    sketch_kernel(&sketch, 1, "c", 1, 1000);
+    sketch_kernel(&sketch, 1, "d", 1, 1000);
+    bench_load(&sketch);
+    assert_becomes("", "a@1 r0@1 r1@1 . . b@1 w1@2 c@2 d@2");
+    assert_false(warned("allocator"));
+    apply("--delay kernel:a=1ms");
+    assert_true(warned("allocator"));
+}
+
+static void a_worker_that_polls_waits_in_all_its_queries(void **state)
+{
+    struct sketch sketch = sketch_with_streams();
+
+    (void)state;
+    sketch_kernel(&sketch, 0, "a", 1, 10000);
+
+    uint32_t record = sketch_record(&sketch, 0);
+
+    query_at(&sketch, record, sketch.stream_ready_ns.items[0] - 1000);
+    query_at(&sketch, record, 100000);
+    sketch_kernel(&sketch, 1, "b", 1, 1000);
+    bench_load(&sketch);
+    assert_becomes("", "a@1 r0@1 e0 e0 b@2");
+}
+
 static void workers_are_threads_or_processes(void **state)
 {
     struct sketch sketch = sketch_with_streams();
@@ -499,6 +542,8 @@ int main(void)
         TEST(a_warm_up_step_is_not_captured),
         TEST(host_waits_cut_a_graph),
         TEST(changes_reach_inside_graph_launches),
+        TEST(an_allocators_queries_hold_up_streams_and_not_the_host),
+        TEST(a_worker_that_polls_waits_in_all_its_queries),
         TEST(workers_are_threads_or_processes),
     };
 

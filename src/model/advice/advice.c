@@ -28,6 +28,15 @@ static bool is_users(const struct idea *idea)
     return idea->kind == IDEA_MORE_STREAMS && idea->range == NONE;
 }
 
+static int baseline_screen(struct screening *screening, struct error *err)
+{
+    struct graph *graph = baseline_new(screening->model, err);
+    int rc = graph ? simulate_summary(&screening->baseline, screening->model, graph, err) : -1;
+
+    graph_free(graph);
+    return rc;
+}
+
 /* The job after the last idea's is the baseline's. */
 static int idea_screen(void *context, size_t index, struct error *err)
 {
@@ -35,7 +44,7 @@ static int idea_screen(void *context, size_t index, struct error *err)
     const struct model *model = screening->model;
 
     if (index == screening->advice->ideas.count)
-        return simulate_summary(&screening->baseline, model, model->graph, err);
+        return baseline_screen(screening, err);
 
     struct idea *idea = &screening->advice->ideas.items[index];
     struct graph *graph = setting_apply(&idea->setting, model, &idea->notes, err);

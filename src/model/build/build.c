@@ -228,6 +228,8 @@ static int host_wait_emit(struct builder *builder, const struct call *call, stru
         builder->unbound_ns += polls ? 0 : command.cost_ns;
     } else if (polls) {
         command.flags |= COMMAND_POLLED;
+        if (command.kind == COMMAND_EVENT_SYNC && !builder->times[command.call].waited)
+            command.flags |= COMMAND_GLANCE;
     }
     if (emit(builder, command))
         return -1;

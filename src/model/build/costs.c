@@ -113,9 +113,10 @@ static void wait_visit(struct walk *walk, const struct call *call, uint32_t inde
         uint32_t next = index;
 
         for (uint32_t i = spin->latest; i != NONE; next = i, i = walk->previous[i])
-            walk->times[i] = (struct host_time){0, calls[next].start_ns};
+            walk->times[i] = (struct host_time){.done_ns = calls[next].start_ns};
         start_ns = spin->start_ns;
     }
+    walk->times[index].waited = until_ns > start_ns;
     time_raise(&start_ns, until_ns);
     walk->times[index].cost_ns = MAX(call->end_ns - start_ns, 0);
 }
@@ -165,7 +166,8 @@ static int call_visit(struct walk *walk, uint32_t index)
     const struct call *call = &walk->sources->trace->calls.items[index];
     struct spin *spin = &walk->spins[call->thread];
 
-    walk->times[index] = (struct host_time){call->end_ns - call->start_ns, call->end_ns};
+    walk->times[index] =
+        (struct host_time){.cost_ns = call->end_ns - call->start_ns, .done_ns = call->end_ns};
     walk->call_ready_ns[index] = LONG_AGO_NS;
     if (releases_enqueue(walk, index))
         return -1;

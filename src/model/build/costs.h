@@ -7,6 +7,7 @@
 struct host_time {
     int64_t cost_ns;
     int64_t done_ns; /* from which its thread's next gap counts */
+    bool waited;     /* a host wait, whose work had not ended when it began */
 };
 
 /* What the graph is built from, besides the trace's own rows. */

@@ -9,6 +9,8 @@
  * microseconds in Python. Longer gaps than this are other work. */
 #define CALL_GAP_LIMIT_NS (8 * NS_PER_US)
 
+#define EVERY_SETTING CHANGE_KINDS
+
 enum {
     GAP_SAMPLES = 4096
 };
@@ -16,8 +18,8 @@ enum {
 /* Times first, while commands are as recorded. Streams are spread before they get priorities, and
  * merged after. A graph captures the result of all that, and workers are copies of the whole. */
 static const struct pass {
-    enum change_kind kind;
-    bool once; /* for all changes of its kind together */
+    enum change_kind kind; /* or EVERY_SETTING */
+    bool once;             /* for all changes of its kind together */
     int (*apply)(struct rewrite *rewrite, const struct change *change);
 } passes[] = {
     {CHANGE_PIN, false, pin_apply},
@@ -29,6 +31,7 @@ static const struct pass {
     {CHANGE_MERGE, false, merge_apply},
     {CHANGE_STREAMS, false, streams_apply},
     {CHANGE_DELAY, false, delay_apply},
+    {EVERY_SETTING, true, glances_apply},
     {CHANGE_GRAPH, false, capture_apply},
     {CHANGE_QUEUES, false, queues_apply},
     {CHANGE_WORKERS, false, workers_apply},
@@ -126,6 +129,8 @@ static int passes_run(struct rewrite *rewrite)
     const struct setting *setting = rewrite->setting;
 
     for (const struct pass *pass = passes; pass < passes + LENGTH(passes); pass++) {
+        if (pass->kind == EVERY_SETTING && pass->apply(rewrite, NULL))
+            return -1;
         array_each (change, &setting->changes) {
             if (change->kind != pass->kind ||
                 (pass->once && change != setting_find(setting, pass->kind)))

@@ -91,6 +91,10 @@ int streams_apply(struct rewrite *rewrite, const struct change *change);
 int capture_apply(struct rewrite *rewrite, const struct change *change);
 int workers_apply(struct rewrite *rewrite, const struct change *change);
 
+/* Frees the host from event queries that never held it up. Every setting gets this, with no CHANGE.
+ */
+int glances_apply(struct rewrite *rewrite, const struct change *change);
+
 /* independent_apply(), checked against the footprints where there are any. */
 int independent_prove(struct rewrite *rewrite, const struct change *change);
 

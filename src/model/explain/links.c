@@ -2,6 +2,7 @@
 #include "base/number.h"
 #include "base/stats.h"
 #include "base/time.h"
+#include "model/change.h"
 #include "model/explain/network.h"
 
 /* A launch takes longer than this to reach an idle GPU only for some other reason. */
@@ -369,7 +370,11 @@ static int builder_run(struct builder *builder)
 
 int network_build(struct network *network, const struct model *model, uint32_t *stragglers)
 {
-    const struct graph *graph = model->graph;
+    struct graph *graph = baseline_new(model, &(struct error){0});
+
+    if (!graph)
+        return -1;
+
     struct builder builder = {
         .network = network,
         .model = model,
@@ -397,5 +402,6 @@ int network_build(struct network *network, const struct model *model, uint32_t *
     free(builder.events);
     free(builder.tokens);
     free(builder.next_op);
+    graph_free(graph);
     return network->failed ? -1 : rc;
 }
