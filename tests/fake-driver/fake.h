@@ -41,6 +41,7 @@ enum {
     FAKE_MOST_PARAMETERS = 16,
     FAKE_MOST_ATTRIBUTES = 4,
     FAKE_ARGUMENT_BYTES = 512,
+    FAKE_CARRIED_BYTES = 64 << 10,
 
     FAKE_LAUNCH_NS = 2000,   /* on the host */
     FAKE_START_NS = 800,     /* of a kernel, before it holds */

@@ -40,7 +40,31 @@ static CUresult transfer_submit(CUstream stream, struct work *work, size_t size_
                                           [MEMORY_DEVICE] = FAKE_DEVICE_BYTES_PER_NS};
 
     work->busy_ns = FAKE_COPY_NS + (int64_t)(size_bytes / bytes_per_ns[slower]);
-    return fake_submit(stream, work, blocking || slower == MEMORY_PAGEABLE);
+    return fake_submit(stream, work, blocking);
+}
+
+static void carried_run(struct work *work, struct stamp times)
+{
+    copy_run(work, times);
+    free((void *)work->copy.srcDevice);
+}
+
+/* A small upload from pageable memory travels with its command, and so need not block. */
+static bool upload_carry(struct work *work, CUstream handle)
+{
+    CUDA_MEMCPY3D *copy = &work->copy;
+    CUstream stream = fake_stream(handle);
+
+    if (copy->WidthInBytes > FAKE_CARRIED_BYTES || copy->Height * copy->Depth > 1 || !stream ||
+        stream->context != fake_current || stream->capture)
+        return false;
+
+    void *bytes = malloc(copy->WidthInBytes);
+
+    must(bytes);
+    copy->srcDevice = (CUdeviceptr)memcpy(bytes, (const void *)copy->srcDevice, copy->WidthInBytes);
+    work->effect = carried_run;
+    return true;
 }
 
 static bool type_suits(CUmemorytype type, enum memory memory)
@@ -50,7 +74,7 @@ static bool type_suits(CUmemorytype type, enum memory memory)
            (type == CU_MEMORYTYPE_DEVICE && memory != MEMORY_PAGEABLE);
 }
 
-/* With pageable memory it is slower, and blocks. */
+/* With pageable memory it is slower, and mostly blocks. */
 static CUresult copy_submit(CUDA_MEMCPY3D copy, CUstream stream, bool blocking)
 {
     size_t size_bytes = copy.WidthInBytes * copy.Height * copy.Depth;
@@ -73,6 +97,8 @@ static CUresult copy_submit(CUDA_MEMCPY3D copy, CUstream stream, bool blocking)
     struct work work = {.type = CU_GRAPH_NODE_TYPE_MEMCPY, .effect = copy_run, .copy = copy};
 
     fake_log("copy bytes=%zu%s", size_bytes, MIN(from, to) == MEMORY_PAGEABLE ? " pageable" : "");
+    if (MIN(from, to) == MEMORY_PAGEABLE && !blocking)
+        blocking = to != MEMORY_DEVICE || !upload_carry(&work, stream);
     return transfer_submit(stream, &work, size_bytes, MIN(from, to), blocking);
 }
 
