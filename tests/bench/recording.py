@@ -7,10 +7,10 @@ Each workload runs in processes that take turns, round by round: two unrecorded,
 import argparse
 import statistics
 import sys
-import tempfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
+import cases
 import turns
 from harness import WEIR, rows, weir, weir_json
 
@@ -68,15 +68,13 @@ def main():
     parser.add_argument("--engines", nargs="*", default=["replay", "simulate"])
     parser.add_argument("--keep", type=Path, help="a folder for the traces; prints each round too")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
+    with cases.folder(options.keep) as folder:
         groups = {
             name: (
                 [Worker(WORKLOADS[name]) for _ in range(COPIES)],
                 [
                     Worker(WORKLOADS[name], WEIR, "record", "--wait", "-o", trace, "--")
-                    for trace in (
-                        Path(options.keep or scratch, f"{name}{i}.sqlite") for i in range(COPIES)
-                    )
+                    for trace in (folder / f"{name}{i}.sqlite" for i in range(COPIES))
                 ],
             )
             for name in options.workloads
