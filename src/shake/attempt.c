@@ -24,14 +24,18 @@ struct job {
     char *const *argv;
     int streams[3];
     const struct folder *folder; /* to record into, or NULL */
-    const char *recorder, *queues;
+    const char *recorder;
+    uint32_t queues;
     int64_t timeout_ns;
     sigset_t held, old_mask;
 };
 
 static int environment_set(const struct job *job, struct error *err)
 {
-    if (job->queues && setenv(ENV_QUEUES, job->queues, true))
+    char queues[16];
+
+    snprintf(queues, sizeof queues, "%u", job->queues);
+    if (job->queues && setenv(ENV_QUEUES, queues, true))
         return error_memory(err);
     return folder_export(job->folder, job->recorder, err);
 }

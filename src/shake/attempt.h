@@ -8,7 +8,7 @@ struct subject_program {
     char *const *argv;
     const char *check;    /* a shell command that reads the program's output, or NULL */
     const char *recorder; /* the library to inject */
-    const char *queues;   /* ENV_QUEUES for recorded runs, or NULL to leave it */
+    uint32_t queues;      /* ENV_QUEUES for recorded runs, or 0 to leave it */
     int64_t timeout_ns;   /* for each of the two, beyond the delays; 0 for none */
 };
 

@@ -15,16 +15,16 @@
 enum {
     SINGLES_LIMIT = RULE_LIMIT / 2,
     STREAMS_LIMIT = RULE_LIMIT / 2,
+    /* Each round of runs holds every stream once, in its first runs, and then tries the tactics. */
+    ROUND_RUNS = 10,
+    STREAM_RUNS_LIMIT = 7,
 };
 
-/* Holding a stream exposes the races that it should win, unless the other stream is held as long.
- * So the streams are split in two at random, and each half is held in turn. */
 enum tactic {
-    HOLD_HALF,
-    HOLD_OTHER_HALF,
-    HOLD_SINGLES,
     HOLD_COPIES,
+    HOLD_SINGLES,
     HOLD_HOSTS,
+    HOLD_HALF,
     TACTICS
 };
 
@@ -59,6 +59,9 @@ int terrain_survey(struct terrain *terrain, const struct trace *trace)
     }
     terrain->tracks.count = kept;
     map_free(&by_id);
+    array_each (step, &trace->steps)
+        if (!rc && step->thread == trace->steps.items[0].thread)
+            rc = array_push(&terrain->steps_ns, step->start_ns);
     return rc;
 }
 
@@ -67,6 +70,7 @@ void terrain_free(struct terrain *terrain)
     array_each (track, &terrain->tracks)
         array_free(&track->calls);
     array_free(&terrain->tracks);
+    array_free(&terrain->steps_ns);
 }
 
 /* A delay takes a queue for kernels also on a stream that only copies. */
@@ -74,7 +78,7 @@ int terrain_has_own_queues(const struct terrain *terrain)
 {
     const struct trace *trace = terrain->trace;
     struct map owners = {0};
-    int own = terrain->tracks.count <= DEFAULT_QUEUES;
+    int own = terrain->tracks.count <= process_queues(trace->processes.items);
 
     for (uint32_t i = 0; own > 0 && i < trace->ops.count; i++) {
         const struct op *op = &trace->ops.items[i];
@@ -98,33 +102,85 @@ static int64_t duration_draw(struct random *random, int64_t low_ns, int64_t high
     return llround(ns / NS_PER_US) * NS_PER_US;
 }
 
-/* All of TRACK, as long as its budget allows; or a stretch of it, if it has too many launches. */
-static int track_hold(hold_array *holds, const struct track *track, bool on_host,
-                      struct random *random)
-{
-    int64_t launches = MIN(track->calls.count, STREAM_BUDGET_NS / SHORTEST_NS);
-    int64_t most_ns = MIN(STREAM_BUDGET_NS / launches, LONGEST_NS);
-    struct hold hold = {.duration_ns =
-                            duration_draw(random, MAX(most_ns / 4, SHORTEST_NS), most_ns),
-                        .stream = track->stream,
-                        .first = 1 + random_below(random, track->calls.count - launches + 1),
-                        .on_host = on_host};
+/* Launches of a track: those from index `first` up to `end`. */
+struct stretch {
+    uint32_t first, end;
+};
 
+/* All of STRETCH, as long as the budget allows; or a part of it, if it has too many launches. */
+static int track_hold(hold_array *holds, const struct track *track, struct stretch stretch,
+                      bool on_host, struct random *random)
+{
+    uint32_t count = stretch.end - stretch.first;
+    int64_t launches = MIN(count, STREAM_BUDGET_NS / SHORTEST_NS);
+    int64_t most_ns = MIN(STREAM_BUDGET_NS / launches, LONGEST_NS);
+    struct hold hold = {.stream = track->stream, .on_host = on_host};
+
+    hold.duration_ns = duration_draw(random, MAX(most_ns / 4, SHORTEST_NS), most_ns);
+    hold.first = 1 + stretch.first + random_below(random, count - launches + 1);
     hold.last = hold.first + launches - 1;
     return holds->count < STREAMS_LIMIT ? array_push(holds, hold) : 0;
 }
 
-static int half_hold(hold_array *holds, const struct terrain *terrain, struct random *split,
-                     bool other, bool on_host)
+static struct stretch track_whole(const struct track *track)
+{
+    return (struct stretch){0, track->calls.count};
+}
+
+/* What TRACK launches in PART of PARTS equal shares of the steps; all of it, if that is nothing. */
+static struct stretch track_part(const struct terrain *terrain, const struct track *track,
+                                 uint32_t part, uint32_t parts)
+{
+    const time_array *steps_ns = &terrain->steps_ns;
+    uint64_t steps = steps_ns->count;
+    int64_t from_ns = part ? steps_ns->items[steps * part / parts] : INT64_MIN;
+    int64_t to_ns = part + 1 < parts ? steps_ns->items[steps * (part + 1) / parts] : INT64_MAX;
+    struct stretch stretch = {0, 0};
+
+    array_each (call, &track->calls) {
+        stretch.first += terrain->trace->calls.items[*call].start_ns < from_ns;
+        stretch.end += terrain->trace->calls.items[*call].start_ns < to_ns;
+    }
+    return stretch.first < stretch.end ? stretch : track_whole(track);
+}
+
+/* A stream that is held alone is overtaken by all that does not wait for it, so holding each in
+ * turn flips every pair of unordered ops. Two that are held together can hide each other's races;
+ * so those that have to share RUN, of RUNS, are held in different steps while there are enough. */
+static int turn_hold(hold_array *holds, const struct terrain *terrain, uint32_t run, uint32_t runs,
+                     struct random *random)
+{
+    uint32_t count = terrain->tracks.count, *order = indexes_new(count);
+    uint32_t parts = CLAMP(terrain->steps_ns.count, 1, (count + runs - 1) / runs);
+    int rc = order ? 0 : -1;
+
+    for (uint32_t i = 0; !rc && i < count; i++) {
+        uint32_t other = (uint32_t)random_below(random, i + 1);
+
+        order[i] = order[other];
+        order[other] = i;
+    }
+    random->state += run;
+    for (uint32_t i = run; !rc && i < count; i += runs) {
+        const struct track *track = &terrain->tracks.items[order[i]];
+
+        rc = track_hold(holds, track, track_part(terrain, track, i / runs % parts, parts), false,
+                        random);
+    }
+    free(order);
+    return rc;
+}
+
+static int half_hold(hold_array *holds, const struct terrain *terrain, bool on_host,
+                     struct random *random)
 {
     uint32_t left = terrain->tracks.count, wanted = (left + 1) / 2;
-    struct random durations = {split->state + 1 + other};
 
     array_each (track, &terrain->tracks) {
-        bool chosen = random_below(split, left--) < wanted;
+        bool chosen = random_below(random, left--) < wanted;
 
         wanted -= chosen;
-        if (chosen != other && track_hold(holds, track, on_host, &durations))
+        if (chosen && track_hold(holds, track, track_whole(track), on_host, random))
             return -1;
     }
     return 0;
@@ -165,14 +221,21 @@ static int singles_hold(hold_array *holds, const struct terrain *terrain, bool c
 
 int holds_plan(hold_array *holds, const struct terrain *terrain, uint64_t seed, uint32_t number)
 {
-    enum tactic tactic = number % TACTICS;
-    /* The two halves draw the same split. */
-    struct random random = {hash_mix(seed) + hash_mix(number - (tactic == HOLD_OTHER_HALF))};
-    int rc = 0;
+    uint32_t place = number % ROUND_RUNS;
+    uint32_t stream_runs = MIN(terrain->tracks.count, STREAM_RUNS_LIMIT);
+    /* The runs of a round that hold streams draw the same order of them. */
+    struct random random = {hash_mix(seed) + hash_mix(number - (place < stream_runs ? place : 0))};
 
     holds->count = 0;
-    if (tactic == HOLD_HALF || tactic == HOLD_OTHER_HALF || tactic == HOLD_HOSTS)
-        rc = half_hold(holds, terrain, &random, tactic == HOLD_OTHER_HALF, tactic == HOLD_HOSTS);
+    if (place < stream_runs)
+        return turn_hold(holds, terrain, place, stream_runs, &random);
+
+    enum tactic tactic =
+        (number / ROUND_RUNS * (ROUND_RUNS - stream_runs) + place - stream_runs) % TACTICS;
+    int rc = 0;
+
+    if (tactic == HOLD_HALF || tactic == HOLD_HOSTS)
+        rc = half_hold(holds, terrain, tactic == HOLD_HOSTS, &random);
     else if (tactic == HOLD_COPIES)
         rc = singles_hold(holds, terrain, true, 0.75, &random);
     /* Single ops also stand in where a tactic finds nothing to hold. */

@@ -24,6 +24,7 @@ struct track {
 struct terrain {
     const struct trace *trace; /* borrowed */
     ARRAY(struct track) tracks;
+    time_array steps_ns; /* when each step of the first worker began */
 };
 
 /* Each returns -1 when out of memory. Free TERRAIN either way. */

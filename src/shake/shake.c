@@ -247,21 +247,28 @@ static int terrain_take(struct bench *bench)
     return terrain_survey(&shake->terrain, shake->trace) ? error_memory(bench->err) : 0;
 }
 
-/* Streams that share a hardware queue hold each other back, which would hide their races. All 32
- * queues add about a second to the start of each run, so only such programs get them. */
+/* Streams that share a hardware queue hold each other back, which would hide their races. Each
+ * queue adds about 30 ms to the start of every run, so it first tries just enough. */
 static int queues_choose(struct bench *bench)
 {
     struct shake *shake = bench->shake;
-    int own = getenv(ENV_QUEUES) ? 1 : terrain_has_own_queues(&shake->terrain);
+    uint32_t *queues = &bench->program.queues;
 
-    if (own)
-        return own < 0 ? error_memory(bench->err) : 0;
-    bench->program.queues = "32";
-    terrain_free(&shake->terrain);
-    trace_free(shake->trace);
-    shake->terrain = (struct terrain){0};
-    shake->trace = NULL;
-    return terrain_take(bench);
+    while (!getenv(ENV_QUEUES) && *queues < MOST_QUEUES) {
+        int own = terrain_has_own_queues(&shake->terrain);
+        /* The legacy stream has one, used or not. */
+        uint32_t enough = MIN(shake->terrain.tracks.count + 1, MOST_QUEUES);
+
+        if (own)
+            return own < 0 ? error_memory(bench->err) : 0;
+        *queues = enough > MAX(*queues, DEFAULT_QUEUES) ? enough : MOST_QUEUES;
+        terrain_free(&shake->terrain);
+        trace_free(shake->trace);
+        shake->trace = NULL;
+        if (terrain_take(bench))
+            return -1;
+    }
+    return 0;
 }
 
 /* Output that also changes when the same delays can reorder nothing is a timing, not a result. */

@@ -24,12 +24,12 @@ def races(case, command):
 
 
 def shake(case, command):
-    """Shrinking would take most of the time, and starts only once the verdict is certain."""
+    """Shrinking and the runs that follow take most of the time, and come after the verdict."""
     command = map(str, [WEIR, "shake", "--", *command])
     with subprocess.Popen(command, stdout=PIPE, stderr=STDOUT, text=True) as shaking:
         for line in shaking.stdout:
             case.note(line.rstrip())
-            if "that run differed; shrinking" in line:
+            if "that run differed; shrinking" in line or "running it serialised" in line:
                 shaking.terminate()
                 return True
     assert shaking.returncode in (0, 1), f"{case.name} gave status {shaking.returncode}"

@@ -1,6 +1,8 @@
 #include "support/unit.h"
 
+#include "base/number.h"
 #include "base/time.h"
+#include "model/steps.h"
 #include "shake/expectation.h"
 #include "shake/shrink.h"
 #include "support/sketch.h"
@@ -68,32 +70,65 @@ static void shrinking_finds_the_two_delays_that_matter(void **state)
     array_free(&holds);
 }
 
-static void two_runs_hold_each_stream_once(void **state)
+static struct trace *steps_on_streams(int steps, int streams)
 {
-    enum {
-        STREAMS = 5
-    };
     struct sketch sketch = sketch_new();
-    struct terrain terrain = {0};
-    hold_array first = {0}, second = {0};
+    struct error err = {0};
 
-    (void)state;
-    for (int id = 0; id < STREAMS; id++)
-        sketch_kernel(&sketch, sketch_stream(&sketch, 0, id, STREAM_NON_BLOCKING), "k", 1, 1000);
+    for (int id = 0; id < streams; id++)
+        sketch_stream(&sketch, 0, id, STREAM_NON_BLOCKING);
+    for (int step = 0; step < steps; step++) {
+        int64_t start_ns = sketch.now_ns;
+
+        for (int stream = 0; stream < streams; stream++)
+            sketch_kernel(&sketch, stream, "k", 1, 1000);
+        sketch_range(&sketch, "step", start_ns);
+    }
 
     struct trace *trace = sketch_finish(&sketch);
 
-    require(!terrain_survey(&terrain, trace));
-    for (uint64_t seed = 0; seed < 20; seed++) {
-        require(!holds_plan(&first, &terrain, seed, 0) && !holds_plan(&second, &terrain, seed, 1));
-        assert_int_equal(first.count, 3);
-        for (int id = 0; id < STREAMS; id++)
-            assert_true(is_held(&first, id, 1) != is_held(&second, id, 1));
+    require_ok(!steps_find(trace, NULL, NULL, &err), &err);
+    return trace;
+}
+
+/* The streams, as bits, that HOLDS hold with no other during some step. */
+static uint64_t held_alone(const hold_array *holds, int steps, int streams)
+{
+    uint64_t alone = 0;
+
+    for (int step = 1; step <= steps; step++) {
+        uint64_t held = 0;
+
+        for (int id = 0; id < streams; id++)
+            held |= (uint64_t)is_held(holds, id, step) << id;
+        alone |= __builtin_popcountll(held) == 1 ? held : 0;
     }
-    array_free(&first);
-    array_free(&second);
-    terrain_free(&terrain);
-    trace_free(trace);
+    return alone;
+}
+
+static void seven_runs_hold_each_stream_alone(void **state)
+{
+    enum {
+        STEPS = 5
+    };
+
+    (void)state;
+    for (int streams = 1; streams <= 7 * STEPS; streams++) {
+        struct trace *trace = steps_on_streams(STEPS, streams);
+        struct terrain terrain = {0};
+        hold_array holds = {0};
+        uint64_t alone = 0;
+
+        require(!terrain_survey(&terrain, trace));
+        for (int run = 0; run < MIN(streams, 7); run++) {
+            require(!holds_plan(&holds, &terrain, streams, run));
+            alone |= held_alone(&holds, STEPS, streams);
+        }
+        assert_int_equal(alone, (UINT64_C(1) << streams) - 1);
+        array_free(&holds);
+        terrain_free(&terrain);
+        trace_free(trace);
+    }
 }
 
 int main(void)
@@ -101,7 +136,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_what_varies_is_ignored),
         cmocka_unit_test(shrinking_finds_the_two_delays_that_matter),
-        cmocka_unit_test(two_runs_hold_each_stream_once),
+        cmocka_unit_test(seven_runs_hold_each_stream_alone),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
