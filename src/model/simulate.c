@@ -51,8 +51,8 @@ static struct assumptions variant_assumptions(const struct model *model, enum va
         assumed = (struct assumptions){1, 1 + overhead_doubt, .guessed = 0.6, .copies = 0.87,
                                        .crowded = 0};
     if (variant == VARIANT_SLOW)
-        assumed =
-            (struct assumptions){1, 1 - overhead_doubt, 1.4, 1.12, .stalls = 1, .crowded = 5.5};
+        assumed = (struct assumptions){
+            1, 1 - overhead_doubt, 1.4, 1.12, .stalls = 1, .crowded = 1.5, .threaded = 0.7};
     return assumed;
 }
 
@@ -116,10 +116,6 @@ static int graph_predict(struct prediction *prediction, const struct model *mode
     prediction->contended = reliance.contention;
     if (reliance.cached_ns > CACHED_SHARE * reliance.kernels_ns)
         prediction->company = reliance.company_ns / reliance.cached_ns;
-    if (reliance.crowded)
-        warnings_add(&prediction->warnings,
-                     "processes that share a GPU have been seen to run their host code up to twice "
-                     "as slowly as one alone; the bounds allow for that");
     return 0;
 }
 

@@ -37,6 +37,7 @@ static int hosts_init(struct engine *engine)
         engine->hosts[i].contends = process < graph->trace->processes.count &&
                                     members[process] != NONE &&
                                     members[process] >= graph->trace->threads.count;
+        engine->reliance.crowded |= engine->hosts[i].contends;
     }
     array_each (device, &graph->devices) {
         uint32_t first = members[device->process], thread = first;

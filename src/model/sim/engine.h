@@ -17,10 +17,12 @@ struct assumptions {
     double guessed;    /* costs that the trace has no example of */
     double copies;     /* the time that copies to and from the host take */
     double stalls;     /* waits that nothing in the trace explains */
-    double crowded;    /* what added processes on one card add to each other's host time */
+    /* Not factors: the parts that added workers add to each other's host time, as processes on one
+     * card and as threads. They depend on the host's CPU, of which a trace says nothing. */
+    double crowded, threaded;
 };
 
-#define ASSUMPTIONS_BEST ((struct assumptions){1, 1, 1, 1, 1, 1})
+#define ASSUMPTIONS_BEST ((struct assumptions){1, 1, 1, 1, 1, .crowded = 0.18})
 
 /* What a run depended on, so that no run is spent on an assumption that changes nothing. */
 struct reliance {

@@ -5,14 +5,14 @@
 /* From one thread's release of Python's lock until another that slept on it runs. */
 #define LOCK_HANDOVER_NS 10000.0
 
-/* What processes that share a card add to each other's host time. */
-#define CROWDED_PART 0.18
-
 static int64_t host_time_ns(const struct engine *engine, const struct host *host, int64_t alone_ns)
 {
-    return host->crowded
-               ? (int64_t)((double)alone_ns * (1 + CROWDED_PART * engine->assumptions.crowded))
-               : alone_ns;
+    if (!host->crowded && !host->contends)
+        return alone_ns;
+
+    double added = host->crowded ? engine->assumptions.crowded : engine->assumptions.threaded;
+
+    return (int64_t)((double)alone_ns * (1 + added));
 }
 
 static void host_sleep(struct engine *engine, struct host *host, uint32_t *sleepers,
@@ -77,7 +77,7 @@ static void lock_take(struct engine *engine, struct host *host, uint32_t process
         host->now_ns = *free_ns + (int64_t)(LOCK_HANDOVER_NS * engine->assumptions.guessed);
         engine->reliance.guessed = true;
     }
-    *free_ns = host->now_ns + held_ns;
+    *free_ns = host->now_ns + host_time_ns(engine, host, held_ns);
 }
 
 /* A delay is added too, but has the recorded host time of the op that it stands before. */
