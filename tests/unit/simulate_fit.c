@@ -1,5 +1,6 @@
 /* What the simulator learns from a trace, and what holds for any trace. */
 #include "base/random.h"
+#include "model/sim/fit.h"
 #include "support/oracle.h"
 #include "support/random_trace.h"
 #include "support/simulation.h"
@@ -40,6 +41,29 @@ static void test_time_blocked_on_a_full_queue_counts_once(void **state)
 
     assert_near(span_of(&subject, graph_of(&subject)), recorded_ns, 0.001);
     assert_int_equal(subject.warnings.texts.count, 0);
+    subject_free(&subject);
+}
+
+static void test_a_long_backlog_shows_the_true_depth_of_a_queue(void **state)
+{
+    enum {
+        DEPTH = 1100
+    };
+    struct sketch sketch = sketch_with_streams(1);
+
+    (void)state;
+    for (uint32_t i = 0; i < 10 * DEPTH; i++) {
+        uint32_t op = sketch_kernel(&sketch, 0, "backlog", 1, 100 * US);
+
+        if (op >= DEPTH) {
+            sketch.now_ns = MAX(sketch.now_ns, sketch.trace->ops.items[op - DEPTH].end_ns + US);
+            sketch.trace->calls.items[op].end_ns = sketch.now_ns;
+        }
+    }
+
+    struct subject subject = subject_of(&sketch, true);
+
+    assert_int_equal(subject.model->fit->gpus[0].queue_depth, DEPTH);
     subject_free(&subject);
 }
 
@@ -340,6 +364,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_recording_overrules_a_guess_about_queues),
         cmocka_unit_test(test_time_blocked_on_a_full_queue_counts_once),
+        cmocka_unit_test(test_a_long_backlog_shows_the_true_depth_of_a_queue),
         cmocka_unit_test(test_waiting_for_sms_is_no_part_of_the_time_alone),
         cmocka_unit_test(test_waiting_for_a_turn_is_no_stall),
         cmocka_unit_test(test_interference_is_learnt_from_the_recording),

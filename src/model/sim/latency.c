@@ -115,8 +115,8 @@ static void queue_note(struct walk *walk, const struct command *command)
     *passed_ns = MAX(*passed_ns, own_ns);
 }
 
-/* When the host's wait in COMMAND is over. */
-static int64_t awaited_ns(struct walk *walk, const struct command *command)
+/* When the host's wait in COMMAND is over. A launch takes its place in the queue. */
+static int64_t wait_note(struct walk *walk, const struct command *command)
 {
     switch (command->kind) {
     case COMMAND_LAUNCH:
@@ -141,8 +141,9 @@ static void commands_follow(struct walk *walk)
 
     array_each (command, &graph->commands) {
         int64_t *now_ns = &walk->threads_ns[command->thread];
+        int64_t free_ns = wait_note(walk, command);
 
-        *now_ns = MAX(*now_ns + command->gap_ns, awaited_ns(walk, command)) + command->cost_ns;
+        *now_ns = MAX(*now_ns + command->gap_ns, free_ns) + command->cost_ns;
         *now_ns = MIN(*now_ns, 2 * TRACE_TIME_LIMIT_NS);
         switch (command->kind) {
         case COMMAND_GRAPH_BEGIN:
