@@ -112,10 +112,15 @@ static void crowded_sketch(struct sketch *sketch)
     forks_sketch(sketch, 200);
 }
 
-/* The same with kernels that each fill an H100 a hundred times, which no GPU ran side by side. */
+/* Kernels that each fill an H100 a hundred times, which no GPU ran side by side. Their times alone
+ * are given, as the model could not tell them from such a recording. */
 static void wide_sketch(struct sketch *sketch)
 {
     forks_sketch(sketch, 100 * 132 * 8);
+    array_each (op, &sketch->trace->ops) {
+        op->alone_ns = op->end_ns - op->start_ns;
+        op->flags |= OP_STAND_IN;
+    }
 }
 
 static void copy_sketch(struct sketch *sketch, uint32_t stream, enum direction direction,
