@@ -151,7 +151,7 @@ static int turn_hold(hold_array *holds, const struct terrain *terrain, uint32_t 
                      struct random *random)
 {
     uint32_t count = terrain->tracks.count, *order = indexes_new(count);
-    uint32_t parts = CLAMP(terrain->steps_ns.count, 1, (count + runs - 1) / runs);
+    uint32_t parts = MAX(MIN(terrain->steps_ns.count, DIVIDE_UP(count, runs)), 1);
     int rc = order ? 0 : -1;
 
     for (uint32_t i = 0; !rc && i < count; i++) {
