@@ -19,7 +19,7 @@ BUFFER = 8192  # TOY_BYTES
 STEPS = 12
 EARLY = "--capture --capture-after 1"
 EXACT = """still branches serial copies pinned globals symbol late namesakes hidden attributes
-    allocations mapped large graph updated amended threads totals""".split()
+    allocations mapped large graph relayed updated amended threads totals""".split()
 
 
 def capture(recorder, scene, options="--capture", **more):
@@ -85,6 +85,12 @@ def test_a_scene_is_replayed_bit_for_bit_and_as_a_graph(fake, scene):
 
 def test_all_scenes_in_one_step(recorder):
     check_replay(recorder, "+".join(EXACT))
+
+
+def test_the_variables_of_an_unloaded_module_are_not_read(recorder):
+    assert capture(recorder, "unloaded").stdout == run(TOY, "unloaded", env=fake_env()).stdout
+    found = verify(recorder)
+    assert found["passed"] and found["checked_bytes"] == 2 * BUFFER < found["written_bytes"]
 
 
 def test_what_went_back_to_a_pool_is_not_compared(recorder):

@@ -98,8 +98,16 @@ static void global_add(CUmodule module, const Elf64_Ehdr *cubin, const Elf64_Sym
                        const char *name)
 {
     const Elf64_Shdr *section = section_at(cubin, symbol->st_shndx);
-    struct allocation *allocation = fake_allocation_add((struct allocation){
-        .size_bytes = symbol->st_size, .memory = MEMORY_DEVICE, .source = SOURCE_MODULE});
+    /* On pages of its own, which go with its module. */
+    CUdeviceptr address = fake_space_reserve(0, symbol->st_size);
+
+    fake_space_open(address, symbol->st_size);
+
+    struct allocation *allocation =
+        fake_allocation_add((struct allocation){.address = address,
+                                                .size_bytes = symbol->st_size,
+                                                .memory = MEMORY_DEVICE,
+                                                .source = SOURCE_MODULE});
 
     memset((void *)allocation->address, 0, symbol->st_size);
     if (section->sh_type != SHT_NOBITS)

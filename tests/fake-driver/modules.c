@@ -1,5 +1,6 @@
 /* Modules and their functions; libraries, which become a module in a context at their first use. */
 #include <string.h>
+#include <sys/mman.h>
 
 #include "fake.h"
 
@@ -104,8 +105,12 @@ DRIVER(cuModuleUnload, hmod)
 
     fake_cupti_resource(CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING,
                         &(CUpti_ModuleResourceData){.moduleId = p->hmod->id});
-    array_each (global, &p->hmod->globals)
-        fake_allocation_remove(global->allocation);
+    array_each (global, &p->hmod->globals) {
+        const struct allocation *gone = global->allocation;
+
+        must(!mprotect((void *)gone->address, gone->size_bytes, PROT_NONE));
+        fake_allocation_remove(gone);
+    }
     p->hmod->context = NULL;
     return result;
 }

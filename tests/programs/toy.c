@@ -208,6 +208,20 @@ static void scene_late(void)
     absorb(b);
 }
 
+/* Each step's module is gone by its end, and its variables with it. */
+static void scene_unloaded(void)
+{
+    CUmodule module;
+    CUfunction tallied;
+
+    MUST(cuModuleLoadData, &module, toy_fatbin);
+    MUST(cuModuleGetFunction, &tallied, module, "tallied");
+    LAUNCH(trunk, tallied, a, state);
+    absorb(a);
+    MUST(cuStreamSynchronize, trunk);
+    MUST(cuModuleUnload, module);
+}
+
 static void scene_namesakes(void)
 {
     static CUfunction times[2];
@@ -407,6 +421,24 @@ static void scene_graph(void)
     host_fill(pinned, step);
     MUST(cuGraphLaunch, executable, trunk);
     detour(b, 3);
+}
+
+static void relay_issue(void)
+{
+    affine(trunk, a, state, 3);
+    MUST(cuMemcpyDtoHAsync, pinned + TOY_WORDS, a, TOY_BYTES, trunk);
+    MUST(cuMemcpyHtoDAsync, b, pinned + TOY_WORDS, TOY_BYTES, trunk);
+    absorb(b);
+}
+
+/* A graph uploads what it has itself downloaded. */
+static void scene_relayed(void)
+{
+    static CUgraphExec executable;
+
+    if (!step)
+        executable = instantiate(graph_of(relay_issue));
+    MUST(cuGraphLaunch, executable, trunk);
 }
 
 /* One kernel, whose arguments differ from step to step. */
@@ -706,6 +738,7 @@ static scene_function *scene_find(const char *name)
         {"globals", scene_globals},
         {"symbol", scene_symbol},
         {"late", scene_late},
+        {"unloaded", scene_unloaded},
         {"namesakes", scene_namesakes},
         {"hidden", scene_hidden},
         {"misleading", scene_misleading},
@@ -717,6 +750,7 @@ static scene_function *scene_find(const char *name)
         {"mapped", scene_mapped},
         {"large", scene_large},
         {"graph", scene_graph},
+        {"relayed", scene_relayed},
         {"updated", scene_updated},
         {"amended", scene_amended},
         {"nested", scene_nested},

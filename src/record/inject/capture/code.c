@@ -64,7 +64,8 @@ void code_unloading(const CUpti_ModuleResourceData *module)
 {
     pthread_mutex_lock(&mutex);
     array_each (cubin, &code.cubins)
-        (*cubin)->unloaded |= (*cubin)->id == module->moduleId;
+        if ((*cubin)->id == module->moduleId)
+            (*cubin)->unloaded = true;
     pthread_mutex_unlock(&mutex);
     epoch++;
 }

@@ -11,7 +11,7 @@ struct cubin {
     struct names variables;
     uint64_t kernels; /* the sum of their names' hashes */
     uint32_t id;      /* CUPTI's */
-    bool unloaded;
+    _Atomic bool unloaded;
 };
 
 /* For CUPTI's resource callbacks. They call no driver function. */

@@ -4,7 +4,6 @@
 
 #include "base/number.h"
 #include "base/text.h"
-#include "record/inject/capture/code.h"
 #include "record/inject/capture/snapshot.h"
 #include "record/inject/delays.h"
 #include "record/inject/streams.h"
@@ -33,7 +32,8 @@ static int variables_add(struct ledger *ledger, CUmodule handle, const struct cu
     array_each (name, &cubin->variables.texts) {
         struct allocation variable = {.context = ledger->context,
                                       .kind = REGION_GLOBAL,
-                                      .module = capture->modules.count - 1};
+                                      .module = capture->modules.count - 1,
+                                      .unloaded = &cubin->unloaded};
         CUdeviceptr address;
         size_t size;
 
@@ -60,11 +60,14 @@ static int module_find(struct ledger *ledger, CUmodule handle, const char *name,
     struct module added;
 
     *module = map_get(&ledger->modules, (uintptr_t)handle, 0);
+    /* The handle of one that was unloaded may be another's now. */
+    if (*module != NONE && ledger->cubins.items[*module]->unloaded)
+        *module = NONE;
     if (*module != NONE || !(cubin = code_find(handle, name)))
         return 0;
     *module = capture->modules.count;
     if (hoard_lend(&cubin->code, capture, &ledger->chunks, &added.code) ||
-        array_push(&capture->modules, added) ||
+        array_push(&capture->modules, added) || array_push(&ledger->cubins, cubin) ||
         map_put(&ledger->modules, (uintptr_t)handle, 0, *module))
         return error_memory(err);
     return variables_add(ledger, handle, cubin, fresh, err);
@@ -214,8 +217,27 @@ static int source_save(struct ledger *ledger, struct deed *deed, bool pinned, CU
     return rc;
 }
 
+/* Whether an earlier node of the graph launch with CORRELATION copies into the source of UPLOAD. */
+static bool is_relayed(const struct ledger *ledger, const struct deed *upload, uint32_t correlation)
+{
+    const struct deed *deeds = ledger->manifest.capture->deeds.items;
+    const struct tag *tags = ledger->manifest.tags.items;
+    uint64_t start = upload->from.address;
+    uint64_t end = start + (uint64_t)deed_extent_bytes(upload, &upload->from);
+
+    for (uint32_t i = ledger->manifest.tags.count; i-- && tags[i].correlation == correlation;) {
+        const struct place *to = &deeds[i].to;
+
+        if (deeds[i].kind == DEED_COPY && to->address && to->address < end &&
+            start < to->address + (uint64_t)deed_extent_bytes(&deeds[i], to))
+            return true;
+    }
+    return false;
+}
+
+/* What a graph is yet to download cannot be saved, so an upload of it reads the memory itself. */
 static int copy_add(struct ledger *ledger, const CUDA_MEMCPY3D *copy, struct deed *deed,
-                    CUstream stream, struct error *err)
+                    uint32_t correlation, CUstream stream, struct error *err)
 {
     struct capture *capture = ledger->manifest.capture;
     struct end from = END_OF(copy, src), to = END_OF(copy, dst);
@@ -239,7 +261,8 @@ static int copy_add(struct ledger *ledger, const CUDA_MEMCPY3D *copy, struct dee
     if (is_foreign(ledger, source) || is_foreign(ledger, target)) {
         if (deed_obscure(capture, deed, OPAQUE_FOREIGN, err))
             return -1;
-    } else if ((pinned || pageable) && source_save(ledger, deed, pinned, stream, err)) {
+    } else if ((pageable || (pinned && !is_relayed(ledger, deed, correlation))) &&
+               source_save(ledger, deed, pinned, stream, err)) {
         return -1;
     }
     if (pageable)
@@ -278,7 +301,7 @@ int ledger_add(struct ledger *ledger, const struct intent *intent, uint32_t corr
     deed.kind = intent->kind;
     tag.correlation = correlation;
     if (deed.kind == DEED_KERNEL ? kernel_add(ledger, intent, &deed, run, err)
-        : deed.kind == DEED_COPY ? copy_add(ledger, &intent->copy, &deed, stream, err)
+        : deed.kind == DEED_COPY ? copy_add(ledger, &intent->copy, &deed, correlation, stream, err)
         : deed.kind == DEED_SET  ? set_add(ledger, &intent->set, &deed, err)
                                  : deed_obscure(capture, &deed, OPAQUE_UNREAD, err))
         return -1;
@@ -350,5 +373,6 @@ void ledger_free(struct ledger *ledger)
     map_free(&ledger->chunks);
     map_free(&ledger->functions);
     map_free(&ledger->modules);
+    array_free(&ledger->cubins);
     *ledger = (struct ledger){0};
 }

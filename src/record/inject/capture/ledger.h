@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "record/inject/capture/code.h"
 #include "record/inject/capture/intent.h"
 #include "record/inject/capture/memory.h"
 #include "record/inject/capture/uploads.h"
@@ -12,8 +13,10 @@ struct ledger {
     CUcontext context;     /* the captured one */
     struct manifest manifest;
     upload_array uploads;
-    struct map chunks;             /* the hoard's to the capture's */
-    struct map functions, modules; /* by handle and the epoch of the code */
+    struct map chunks;                  /* the hoard's to the capture's */
+    struct map functions;               /* by handle and the epoch of the code */
+    struct map modules;                 /* by handle */
+    ARRAY(const struct cubin *) cubins; /* for each module */
 };
 
 /* Whether INTENT can be added before its call runs. If not, that call will load its kernel's

@@ -13,6 +13,7 @@ struct allocation {
     /* During a capture. */
     bool used, written; /* of pinned memory: a deed names it; one that may write it does */
     uint32_t module, name;
+    const _Atomic bool *unloaded; /* of a variable: whether its module is */
     struct bundle before, after;
 };
 typedef ARRAY(struct allocation) allocation_array;

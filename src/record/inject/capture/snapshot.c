@@ -80,8 +80,9 @@ int snapshot_all(struct memory *memory, enum moment moment, CUcontext context, s
     copier.progress.subject = "the GPU's memory";
     array_each (allocation, &memory->live)
         rc = rc ? rc : snapshot_one(allocation, moment, context, err);
+    /* The driver would take the address of a variable that is gone for the host's, and crash. */
     array_each (other, &memory->others)
-        if (!rc && other->kind == REGION_GLOBAL)
+        if (!rc && other->kind == REGION_GLOBAL && !*other->unloaded)
             rc = snapshot_one(other, moment, context, err);
     progress_clear(&copier.progress);
     copier.progress.enabled = false;
