@@ -1,5 +1,6 @@
 #include "shake/holds.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -154,6 +155,7 @@ static int turn_hold(hold_array *holds, const struct terrain *terrain, uint32_t 
     uint32_t parts = MAX(MIN(terrain->steps_ns.count, DIVIDE_UP(count, runs)), 1);
     int rc = order ? 0 : -1;
 
+    assert(parts);
     for (uint32_t i = 0; !rc && i < count; i++) {
         uint32_t other = (uint32_t)random_below(random, i + 1);
 

@@ -5,7 +5,8 @@
 /* From one thread's release of Python's lock until another that slept on it runs. */
 #define LOCK_HANDOVER_NS 10000.0
 
-static int64_t host_time_ns(const struct engine *engine, const struct host *host, int64_t alone_ns)
+static inline int64_t host_time_ns(const struct engine *engine, const struct host *host,
+                                   int64_t alone_ns)
 {
     if (!host->crowded && !host->contends)
         return alone_ns;
