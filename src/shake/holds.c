@@ -1,6 +1,5 @@
 #include "shake/holds.h"
 
-#include <assert.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -155,7 +154,6 @@ static int turn_hold(hold_array *holds, const struct terrain *terrain, uint32_t 
     uint32_t parts = MAX(MIN(terrain->steps_ns.count, DIVIDE_UP(count, runs)), 1);
     int rc = order ? 0 : -1;
 
-    assert(parts);
     for (uint32_t i = 0; !rc && i < count; i++) {
         uint32_t other = (uint32_t)random_below(random, i + 1);
 
@@ -163,10 +161,10 @@ static int turn_hold(hold_array *holds, const struct terrain *terrain, uint32_t 
         order[other] = i;
     }
     random->state += run;
-    for (uint32_t i = run; !rc && i < count; i += runs) {
+    for (uint32_t i = run, turn = 0; !rc && i < count; i += runs, turn++) {
         const struct track *track = &terrain->tracks.items[order[i]];
 
-        rc = track_hold(holds, track, track_part(terrain, track, i / runs % parts, parts), false,
+        rc = track_hold(holds, track, track_part(terrain, track, turn % parts, parts), false,
                         random);
     }
     free(order);
