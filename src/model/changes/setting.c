@@ -44,7 +44,7 @@ static const struct syntax {
     [CHANGE_WORKERS] = {"--workers", "2", SELECTS_NOTHING, VALUE_INTEGER, 1, 256},
     [CHANGE_AS] = {"--as", "processes", SELECTS_NOTHING, VALUE_WORKER_KIND, 0, 0},
     [CHANGE_DEVICES] = {"--devices", "2", SELECTS_NOTHING, VALUE_INTEGER, 1, 256},
-    [CHANGE_QUEUES] = {"--queues", "32", SELECTS_NOTHING, VALUE_INTEGER, 1, 32},
+    [CHANGE_QUEUES] = {"--queues", "32", SELECTS_NOTHING, VALUE_INTEGER, 1, MOST_QUEUES},
     [CHANGE_PRIORITY] = {"--priority", "stream:13=-1", SELECTS_OPS, VALUE_INTEGER, -100, 100},
     [CHANGE_DROP_SYNC] = {"--drop-sync", "call:cudaStreamSynchronize", SELECTS_ANYTHING, VALUE_NONE,
                           0, 0},
