@@ -30,15 +30,16 @@ static int64_t *sweep_step(struct sweep *sweep, const struct command *command)
     return &sweep->streams_ns[2 * (size_t)command->stream + aside];
 }
 
+/* The margin is only the survey's estimate, so it moves no start to before FREE_NS. */
 static void stand_in_settle(struct interval *times, const struct stage *stage,
-                            const struct work *work)
+                            const struct work *work, int64_t free_ns)
 {
-    int64_t start_ns = stage_time_ns(stage, times->start_ns);
-    int64_t end_ns = stage_time_ns(stage, times->end_ns);
-
+    int64_t stamped_ns = stage_time_ns(stage, times->start_ns);
+    int64_t after_ns = MAX(work->margin_ns, 0) / 2;
+    int64_t end_ns = MAX(stamped_ns, stage_time_ns(stage, times->end_ns)) + after_ns;
     /* What a stand-in held for in place of a gap comes off its start. */
-    end_ns = MAX(start_ns, end_ns) + MAX(work->margin_ns, 0) / 2;
-    start_ns -= work->margin_ns - MAX(work->margin_ns, 0) / 2;
+    int64_t start_ns = MAX(stamped_ns - (work->margin_ns - after_ns), MIN(stamped_ns, free_ns));
+
     *times = (struct interval){MIN(start_ns, end_ns), end_ns};
 }
 
@@ -122,7 +123,8 @@ static void sweep_forwards(struct sweep *sweep, const struct stage *stage)
         int64_t earliest_ns = MAX(*ready_ns + plan->survey->gap_ns, sent_ns) + work->stall_ns;
 
         if (work->kind == WORK_STAND_IN) {
-            stand_in_settle(&sweep->run->tasks[command->subject], stage, work);
+            stand_in_settle(&sweep->run->tasks[command->subject], stage, work,
+                            work->overlapped ? call.start_ns : MAX(call.start_ns, *ready_ns));
             *ready_ns = sweep->run->tasks[command->subject].end_ns;
         } else if (work->real && plan->launches[command->subject].stamp != NONE) {
             *ready_ns = marked_place(sweep, stage, command->subject, earliest_ns, call);

@@ -266,6 +266,38 @@ static void transfers_are_placed_between_what_was_timed(void **state)
     rig_free(&rig);
 }
 
+/* A survey on a busy host can find a margin that is longer than the gap between two kernels. */
+static void a_margin_neither_breaks_an_order_nor_hides_a_broken_one(void **state)
+{
+    struct sketch sketch = sketch_new();
+    uint32_t stream = sketch_stream(&sketch, 0, 7, STREAM_NON_BLOCKING);
+    /* The second starts just after its call, the third just after the second, the fourth before. */
+    const struct interval stamped[] = {{0, 10000}, {51000, 61000}, {62000, 72000}, {69000, 99000}};
+    const struct interval settled[] = {{0, 10000}, {50000, 62000}, {62000, 70000}, {69000, 99000}};
+    const int32_t margins_ns[] = {0, 4000, 4000, 0};
+
+    (void)state;
+    for (size_t i = 0; i < LENGTH(stamped); i++)
+        sketch_kernel(&sketch, stream, "k", 1, 10000);
+
+    struct rig rig = rig_new(&sketch, "");
+    struct stage *stage = rig.plan ? stage_new(rig.plan, &rig.err) : NULL;
+
+    require_ok(stage, &rig.err);
+    array_each (command, &rig.graph->commands) {
+        if (command->kind == COMMAND_LAUNCH && command->subject == 1)
+            stage->run.commands[array_index(&rig.graph->commands, command)] =
+                (struct interval){50000, 50500};
+    }
+    for (size_t i = 0; i < LENGTH(stamped); i++)
+        rig.plan->launches[i].work.margin_ns = margins_ns[i];
+    memcpy(stage->run.tasks, stamped, sizeof stamped);
+    require_ok(!run_settle(stage, rig.plan, &rig.err), &rig.err);
+    assert_memory_equal(stage->run.tasks, settled, sizeof settled);
+    stage_free(stage);
+    rig_free(&rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -280,6 +312,7 @@ int main(void)
         cmocka_unit_test(a_round_of_hours_is_refused),
         cmocka_unit_test(the_clock_skips_only_when_every_thread_rests),
         cmocka_unit_test(transfers_are_placed_between_what_was_timed),
+        cmocka_unit_test(a_margin_neither_breaks_an_order_nor_hides_a_broken_one),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
