@@ -173,6 +173,13 @@ def test_the_analyses_add_up(trace):
     assert tuples(trace, "select count(*) from op_wait") == [(1205,)]
 
 
+def test_an_analysis_that_is_only_joined_by_name_is_made(trace):
+    query = "select count(*) from (select id as op_id from op) join op_wait using (op_id)"
+    assert tuples(trace, query) == [(1205,)]
+    query = "select count(*) from (select id as op_id from op) natural join critical_path"
+    assert tuples(trace, query) == tuples(trace, "select count(op_id) from critical_path")
+
+
 def test_the_analyses_are_made_only_for_a_query_that_names_them(trace, tmp_path):
     copy = shutil.copy(trace, tmp_path / "t")
     edit(copy, "update stored_op set shape = 1000000 where id = 0")

@@ -29,7 +29,8 @@ static int row_insert(sqlite3_stmt *insert, uint32_t id, const char *word, const
 static int waits_insert(sqlite3 *db, const struct op_reason *reasons, uint32_t count,
                         struct error *err)
 {
-    sqlite3_stmt *insert = database_prepare(db, "insert into op_wait values (?,?,?,?,?)", err);
+    sqlite3_stmt *insert =
+        database_prepare(db, "insert into found_op_wait values (?,?,?,?,?)", err);
     int rc = insert ? 0 : -1;
 
     for (uint32_t id = 0; !rc && id < count; id++) {
@@ -45,7 +46,7 @@ static int waits_insert(sqlite3 *db, const struct op_reason *reasons, uint32_t c
 static int path_insert(sqlite3 *db, const struct explanation *explanation, struct error *err)
 {
     sqlite3_stmt *insert =
-        database_prepare(db, "insert into critical_path values (?,?,?,?,?,?,?)", err);
+        database_prepare(db, "insert into found_critical_path values (?,?,?,?,?,?,?)", err);
     int rc = insert ? 0 : -1;
 
     for (uint32_t id = 0; !rc && id < explanation->path.count; id++) {
@@ -61,7 +62,8 @@ static int path_insert(sqlite3 *db, const struct explanation *explanation, struc
 
 static int idle_insert(sqlite3 *db, const struct explanation *explanation, struct error *err)
 {
-    sqlite3_stmt *insert = database_prepare(db, "insert into idle values (?,?,?,?,?,?,?)", err);
+    sqlite3_stmt *insert =
+        database_prepare(db, "insert into found_idle values (?,?,?,?,?,?,?)", err);
     int rc = insert ? 0 : -1;
 
     for (uint32_t id = 0; !rc && id < explanation->idle.count; id++) {

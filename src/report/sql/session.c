@@ -5,6 +5,7 @@
 
 #include "base/embed.h"
 #include "base/number.h"
+#include "base/text.h"
 #include "report/shorten.h"
 #include "trace/capture/store.h"
 #include "trace/database.h"
@@ -15,16 +16,16 @@ extern const char session_analyses_sql[], session_queries_sql[];
 EMBED(session_analyses_sql, "report/sql/analyses.sql");
 EMBED(session_queries_sql, "report/sql/queries.sql");
 
-/* The scripts ran in order, and only that of the analyses made tables. Each entry starts with a
+/* The scripts ran in order, and only that of the analyses made tables. Each view starts with a
  * comment that sums it up. */
 static const char catalog_sql[] =
     "create temp view catalog as select name,"
-    " case when type = 'table' then 'analysis'"
+    " case when 'found_' || name in (select name from sqlite_temp_master) then 'analysis'"
     "  when rowid > (select max(rowid) from sqlite_temp_master where type = 'table') then 'query'"
     "  else 'table' end as kind,"
     " substr(sql, instr(sql, '-- ') + 3, instr(sql, char(10)) - instr(sql, '-- ') - 3) as summary,"
     " (select group_concat(name, ', ') from pragma_table_info(m.name)) as columns "
-    "from sqlite_temp_master m where type != 'index' and name != 'catalog' order by rowid";
+    "from sqlite_temp_master m where type = 'view' and name != 'catalog' order by rowid";
 
 static bool is_listed(const char *word, const char *const *list)
 {
@@ -42,11 +43,10 @@ static int action_authorize(void *context, int action, const char *subject, cons
         "index_list", "quick_check", "function_list", "integrity_check", NULL};
     static const char *const numbers[] = {"application_id", "user_version", "page_count",
                                           "page_size", NULL};
-    static const char *const analyses[] = {"op_wait", "critical_path", "idle", NULL};
     struct session *session = context;
 
     (void)database, (void)view;
-    if (action == SQLITE_READ && is_listed(subject, analyses))
+    if (action == SQLITE_READ && subject && text_starts(subject, "found_"))
         session->wants_analyses = true;
     if (action == SQLITE_PRAGMA)
         return is_listed(subject, pragmas) || (!detail && is_listed(subject, numbers))
