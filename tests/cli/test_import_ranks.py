@@ -56,12 +56,30 @@ def test_eight_skewed_ranks_meet_on_one_clock(tmp_path):
     folder = job_write(tmp_path / "job")
     (folder / "train.log").write_text("epoch 1\n")
     (folder / "config.json").write_text('{"lr": 0.1}')
+    (folder / "stderr.log").write_text("[rank0]: a warning\n")
+    (folder / "losses.jsonl").write_text('{"loss": 2}\n{"loss": 1}\n')
     done = weir("import", folder, "-o", tmp_path / "t")
-    assert done.stderr.count("not a profile") == 2
+    assert done.stderr.count("not a profile") == 4
     check_collectives(tmp_path / "t", [8] * STEPS + [2] * 4 * STEPS)
     assert rows(tmp_path / "t", "select rank, gpu from device") == [(i, i) for i in range(RANKS)]
     assert anomalies(tmp_path / "t") == {"shifted_clock": 7}
     assert value(tmp_path / "t", "select min(start_ns) from call") == 0
+
+
+def test_a_damaged_profile_in_a_folder_is_not_left_out(tmp_path):
+    damaged = job_write(tmp_path / "job") / "rank3.json"
+    damaged.write_text(damaged.read_text().replace('"rank": 3', '"rank": @'))
+    assert "rank3.json" in weir("import", damaged.parent, "-o", tmp_path / "t", status=2).stderr
+
+
+@pytest.mark.parametrize("rank", [0, 3])
+def test_a_cut_that_takes_the_base_time_with_it(tmp_path, rank):
+    """PyTorch has written the base time after the events."""
+    cut = job_write(tmp_path / "job") / f"rank{rank}.json"
+    cut.write_text(cut.read_text().replace("baseTimeNanoseconds", "other")[:-3])
+    weir("import", cut.parent, "-o", tmp_path / "t")
+    check_collectives(tmp_path / "t", [8] * STEPS + [2] * 4 * STEPS)
+    assert int(value(tmp_path / "t", "select value from meta where key = 'origin_ns'")) > BASE_NS
 
 
 def test_groups_with_no_name_are_matched_by_stream(tmp_path):

@@ -33,11 +33,6 @@ bool exported_starts(const struct lexer *lexer)
     return *brace == '{' && text_starts(space_end(brace + 1), "\"" EXTENSION_KEY "\"");
 }
 
-static bool token_equals(const struct token *token, const char *text)
-{
-    return token->size == strlen(text) && !memcmp(token->text, text, token->size);
-}
-
 static int damage_fail(const struct reader *reader)
 {
     if (reader->lexer->fault)
@@ -75,7 +70,7 @@ static void *row_add(struct reader *reader, const struct stored_table *table)
 static const struct column *column_find(const struct stored_table *table, const struct token *key)
 {
     for (int i = 0; i < table->column_count; i++)
-        if (token_equals(key, table->columns[i].name))
+        if (token_is(key, table->columns[i].name))
             return &table->columns[i];
     return NULL;
 }
@@ -160,7 +155,7 @@ static int head_read(struct reader *reader)
     while (!rc && lexer_key(lexer, &key)) {
         const struct stored_table *table = stored_tables;
 
-        while (table->name && !token_equals(&key, table->name))
+        while (table->name && !token_is(&key, table->name))
             table++;
         if (table->name)
             rc = table_read(reader, table);
@@ -252,7 +247,7 @@ static int carrier_add(struct reader *reader, const struct carrier *event)
 {
     enum event_table which = 0;
 
-    while (which < EVENT_TABLES && !token_equals(&event->table, extension_table(which)->name))
+    while (which < EVENT_TABLES && !token_is(&event->table, extension_table(which)->name))
         which++;
     if (which == EVENT_TABLES) {
         reader->flaws->counts[FLAW_UNREADABLE_EVENT] +=

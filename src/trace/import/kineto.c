@@ -50,8 +50,7 @@ static int property_read(struct kineto *kineto, const struct token *key, struct 
     struct lexer *lexer = kineto->lexer;
 
     for (size_t i = 0; i < LENGTH(properties); i++) {
-        if (key->size == strlen(properties[i].key) &&
-            !memcmp(key->text, properties[i].key, key->size)) {
+        if (token_is(key, properties[i].key)) {
             uint32_t count = integer_read(lexer, 0, UINT32_MAX, 0);
 
             memcpy((char *)device + properties[i].offset, &count, sizeof count);
@@ -154,7 +153,8 @@ static int frame_read(struct kineto *kineto)
     struct lexer *lexer = kineto->lexer;
     struct token key;
 
-    if (lexer_enter(lexer, '[')) {
+    kineto->is_array = lexer_enter(lexer, '[');
+    if (kineto->is_array) {
         if (events_read(kineto))
             return -1;
     } else if (lexer_expect(lexer, '{')) {
@@ -210,12 +210,18 @@ static enum kineto_outcome outcome_judge(struct kineto *kineto)
 {
     struct draft *draft = kineto->draft;
     const struct lexer *lexer = kineto->lexer;
+    bool eventless = !kineto->event_count && !kineto->has_events_key;
 
     if (lexer->fault && (lexer->fault != FAULT_CUT || !kineto->event_count)) {
+        /* A log may begin with a bracket, or hold a value on each line. A fault inside an object
+         * is more likely damage. */
+        bool is_log =
+            eventless && lexer->fault == FAULT_SYNTAX && lexer->depth <= (kineto->is_array ? 1 : 0);
+
         lexer_fail(lexer);
-        return KINETO_FAILED;
+        return is_log ? KINETO_FOREIGN : KINETO_FAILED;
     }
-    if (!kineto->event_count && !kineto->has_events_key) {
+    if (eventless) {
         error_set(draft->err, STATUS_INPUT,
                   "it is JSON, but not a PyTorch profile: it has no traceEvents");
         return KINETO_FOREIGN;

@@ -60,13 +60,13 @@ struct kineto {
     ARRAY(struct device) devices; /* that the header describes */
     struct map groups;            /* (name, ranks) to a collective that stands for the group */
     int64_t event_count;          /* with a phase */
-    bool has_pid, pid_is_sure, has_events_key;
+    bool has_pid, pid_is_sure, has_events_key, is_array;
 };
 
 enum kineto_outcome {
     KINETO_READ,
     KINETO_FAILED,
-    KINETO_FOREIGN, /* sound JSON, but no profile; the error says so */
+    KINETO_FOREIGN, /* other JSON or a log; the error says why it is no profile */
 };
 
 /* Reads all of LEXER into a started DRAFT. Errors do not name the file. */

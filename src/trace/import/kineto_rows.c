@@ -183,7 +183,7 @@ static int launch_shape_add(struct kineto *kineto, const struct event *event, in
     /* This function takes its grid in threads. */
     for (int i = 0; i < 3 && token_is(&event->name, "hipExtModuleLaunchKernel"); i++)
         if (shape.block[i])
-            shape.grid[i] = ((uint64_t)shape.grid[i] + shape.block[i] - 1) / shape.block[i];
+            shape.grid[i] = DIVIDE_UP(shape.grid[i], shape.block[i]);
     return draft_add_launch_shape(kineto->draft, PROCESS, correlation, &shape);
 }
 

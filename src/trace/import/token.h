@@ -21,8 +21,10 @@ struct token {
     bool escaped; /* it has backslashes, and all of them start valid escapes */
 };
 
-#define token_is(token, literal)                                                                   \
-    ((token)->size == sizeof(literal) - 1 && !memcmp((token)->text, literal, sizeof(literal) - 1))
+static inline bool token_is(const struct token *token, const char *text)
+{
+    return token->size == strlen(text) && !memcmp(token->text, text, token->size);
+}
 
 /* The length of the valid escape that the SIZE bytes at TEXT start with, or 0. */
 size_t escape_length(const char *text, size_t size);

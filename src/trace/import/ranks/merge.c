@@ -12,6 +12,9 @@
 /* Processes of one host share its clock. A smaller shift between them is the collectives' noise. */
 #define SAME_HOST_NS (100 * NS_PER_US)
 
+/* An earlier origin is no date: the file lacks its base time, or lost it to a cut. */
+#define LEAST_DATE_NS (1000000000 * NS_PER_S) /* in 2001 */
+
 /* Where a part's rows begin in the whole, and what its names, shapes and cards became. */
 struct places {
     const struct trace *part;
@@ -218,7 +221,8 @@ static const char *meta_or_unknown(const struct trace *trace, const char *key)
     return trace_meta(trace, key) ? trace_meta(trace, key) : "unknown";
 }
 
-/* A file whose origin is unknown is taken to begin with the first. */
+/* A file whose origin is unknown is taken to begin with the first. So are the first with a date and
+ * the first without one, and the others keep their distance from that of their sort. */
 static int origin_place(struct merger *merger, const struct trace *trace, struct part *part,
                         struct error *err)
 {
@@ -226,9 +230,12 @@ static int origin_place(struct merger *merger, const struct trace *trace, struct
 
     if (!integer_parse(meta_or_unknown(trace, META_ORIGIN_NS), 1, INT64_MAX, &origin_ns))
         return 0;
-    if (!merger->origin_ns)
-        merger->origin_ns = origin_ns;
-    part->origin_ns = origin_ns - merger->origin_ns;
+
+    int64_t *first_ns = origin_ns < LEAST_DATE_NS ? &merger->undated_ns : &merger->origin_ns;
+
+    if (!*first_ns)
+        *first_ns = origin_ns;
+    part->origin_ns = origin_ns - *first_ns;
     if (llabs(part->origin_ns) > TRACE_TIME_LIMIT_NS / 4)
         return error_set(err, STATUS_INPUT,
                          "%s and %s were made %" PRId64 " days apart: import them one by one",
@@ -342,7 +349,8 @@ static int clocks_align(struct merger *merger, struct flaws *flaws)
         return -1;
     }
 
-    int64_t first_ns = times_shift(merger, shifts_ns), origin_ns;
+    int64_t first_ns = times_shift(merger, shifts_ns);
+    int64_t origin_ns = merger->origin_ns ?: merger->undated_ns;
     int rc = capture_times_join(merger, shifts_ns, first_ns);
 
     for (uint32_t i = 0; i < merger->parts.count; i++) {
@@ -354,7 +362,7 @@ static int clocks_align(struct merger *merger, struct flaws *flaws)
     free(shifts_ns);
     if (rc || (largest_ns && trace_set_meta(trace, "clock_shift_ns", "%" PRId64, largest_ns)))
         return -1;
-    if (!merger->origin_ns || __builtin_add_overflow(merger->origin_ns, first_ns, &origin_ns))
+    if (!origin_ns || __builtin_add_overflow(origin_ns, first_ns, &origin_ns))
         return 0;
     return trace_set_meta(trace, META_ORIGIN_NS, "%" PRId64, origin_ns);
 }

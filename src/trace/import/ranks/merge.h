@@ -21,7 +21,8 @@ struct merger {
     index_array process_parts; /* for each process */
     struct map cards;          /* from a UUID's name to a gpu */
     struct map ranks;          /* to the part that has the rank */
-    int64_t origin_ns;
+    int64_t origin_ns;         /* of the first file whose origin is a date, or 0 */
+    int64_t undated_ns;        /* of the first whose origin is not */
 };
 
 /* Copies the finished trace of the file NAME, without its steps. */
