@@ -1,5 +1,6 @@
 """Captures of the scenes of tests/programs/toy.c, replayed on the fake GPU and on a real one."""
 
+import gzip
 import resource
 import signal
 import sqlite3
@@ -103,6 +104,16 @@ def test_what_went_back_to_a_pool_is_not_compared(recorder):
 def test_graphs_with_children_and_with_memory(real):
     capture(real, "nested+graph-pool")
     assert verify(real)["passed"]
+
+
+def test_a_gzipped_capture_is_whole(fake, tmp_path):
+    capture(fake, "branches")
+    fake.trace.write_bytes(gzip.compress(fake.trace.read_bytes(), 1))
+    found = answer(fake, "--verify")
+    check_whole(found["verification"])
+    assert warned(found, "footprints cannot be added")
+    weir("import", fake.trace, "-o", tmp_path / "plain", env=fake.env)
+    assert has_capture(tmp_path / "plain") and not list(fake.scratch.iterdir())
 
 
 def test_every_setting_of_a_sweep_is_verified(recorder):

@@ -1,12 +1,14 @@
 """`weir import` on exports of Nsight Systems."""
 
 import gzip
+import os
 import sqlite3
+import subprocess
 from contextlib import closing
 
 import pytest
 from foreign import ACTIVITY, BASE_NS, PID, Nsight, anomalies, named_edges, nsight_sample
-from harness import rows, value, weir
+from harness import WEIR, rows, value, weir
 
 
 @pytest.fixture
@@ -129,3 +131,12 @@ def test_a_gzipped_export_from_standard_input(tmp_path):
         weir("import", "-", "-o", tmp_path / "t", stdin=stdin, env={"TMPDIR": scratch})
     assert value(tmp_path / "t", "select count(*) from op") == 4
     assert not list(scratch.iterdir())
+
+
+def test_the_copy_of_a_piped_export_is_private(tmp_path):
+    """An export holds the environment of its program."""
+    command, env = [WEIR, "sql", "-", "op"], {**os.environ, "TMPDIR": str(tmp_path)}
+    with subprocess.Popen(command, stdin=subprocess.PIPE, env=env, umask=0) as process:
+        process.stdin.write(b"SQLite format 3\0" + bytes(4 << 20))  # more than a pipe holds
+        [copy] = tmp_path.iterdir()
+        assert copy.stat().st_mode & 0o777 == 0o600

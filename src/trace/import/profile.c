@@ -2,10 +2,12 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/number.h"
 #include "base/text.h"
+#include "trace/capture/capture.h"
 #include "trace/import/exported.h"
 #include "trace/import/kineto.h"
 #include "trace/import/nsys/nsys.h"
@@ -16,6 +18,7 @@ struct reading {
     struct input *input;
     struct draft draft;
     struct trace *stored; /* a weir trace or its export, which needs no draft */
+    struct warnings *warnings;
     struct error *err;
     bool foreign;
 };
@@ -127,6 +130,8 @@ static int input_copy(struct input *input, FILE *out, struct error *err)
     char bytes[1 << 16];
     ssize_t count;
 
+    /* It may hold a program's environment or memory. Not every file system has modes. */
+    fchmod(fileno(out), S_IRUSR | S_IWUSR);
     while ((count = input_read(input, bytes, sizeof bytes, err)) > 0)
         if (fwrite(bytes, 1, count, out) != (size_t)count)
             break;
@@ -150,7 +155,16 @@ static int database_copy_read(struct reading *reading, struct progress *progress
 
     if (!rc)
         rc = database_read(reading, outfile_temporary_path(copy), progress);
-    outfile_close(copy);
+
+    const struct capture *capture = reading->stored ? reading->stored->capture : NULL;
+
+    if (capture && !capture->has_footprints)
+        warnings_add(reading->warnings,
+                     "%s is read through a temporary copy, so footprints cannot be added to it",
+                     profile_title(reading->path));
+    /* A capture's chunks are read from its file when they are needed, so that must last. */
+    if (!capture || atexit(outfile_abandon_all))
+        outfile_close(copy);
     return rc;
 }
 
@@ -168,7 +182,7 @@ static int content_read(struct reading *reading, struct progress *progress)
 struct trace *profile_read(const char *path, struct progress *progress, bool *foreign,
                            struct warnings *warnings, struct error *err)
 {
-    struct reading reading = {.path = path, .err = err};
+    struct reading reading = {.path = path, .warnings = warnings, .err = err};
     struct trace *trace = NULL;
 
     reading.input = input_open(path, progress, err);
