@@ -4,6 +4,7 @@
 #include "report/figures.h"
 #include "report/remedy.h"
 #include "report/table.h"
+#include "report/wording.h"
 
 #define INDENT "   "
 #define INDENT_WIDTH ((int)sizeof INDENT - 1)

@@ -8,6 +8,7 @@
 #include "report/figures.h"
 #include "report/shorten.h"
 #include "report/table.h"
+#include "report/wording.h"
 
 #define INDENT "  "
 
@@ -62,8 +63,7 @@ static void segment_add(struct table *table, const struct arrangement *arrangeme
     if (segment->range == NONE)
         table_cells(table, "-");
     else
-        table_cell(table, "%s #%u",
-                   name_shorten(trace_name(trace, segment->range), RANGE_WIDTH).text,
+        table_cell(table, "%s #%u", name_cut(trace_name(trace, segment->range), RANGE_WIDTH).text,
                    segment->instance);
     if (segment->op_count == 1)
         table_cell(table, "%u", segment->position);
@@ -149,9 +149,9 @@ static int found_print(FILE *out, const struct arrangement *arrangement,
                         "gain in spreading it. If the host sets the pace, add --graph.");
     paragraph_print(out, 0, "A step %s %u new stream%s, with %u event%s and %u wait%s:",
                     arrangement->unpaid ? "could use" : "uses", arrangement->added_streams,
-                    arrangement->added_streams == 1 ? "" : "s", arrangement->added_events,
-                    arrangement->added_events == 1 ? "" : "s", arrangement->added_waits,
-                    arrangement->added_waits == 1 ? "" : "s");
+                    plural(arrangement->added_streams), arrangement->added_events,
+                    plural(arrangement->added_events), arrangement->added_waits,
+                    plural(arrangement->added_waits));
     if (segments_print(out, arrangement, trace, err) ||
         (arrangement->transplants.count &&
          transplants_print(out, arrangement, trace, is_verified(arrangement, setting), err)))

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/number.h"
+#include "report/findings.h"
 #include "report/review.h"
 #include "report/shorten.h"
 #include "report/table.h"
@@ -122,12 +123,12 @@ static struct short_name cause_describe(const char *name, size_t width)
     for (int cause = 0; cause < CAUSES; cause++)
         if (!strcmp(name, cause_names[cause]))
             sentence_add(&text, "idle: %s", cause_phrases[cause]);
-    return name_shorten(text.length ? text.text : name, width);
+    return name_cut(text.length ? text.text : name, width);
 }
 
 static void difference_rows(struct table *table, const char *title,
                             const difference_array *differences, uint32_t rows,
-                            struct short_name (*describe)(const char *, size_t))
+                            name_shortener *describe)
 {
     for (uint32_t i = 0; i < MIN(differences->count, rows); i++) {
         const struct difference *row = &differences->items[i];
@@ -153,7 +154,7 @@ static void only_print(FILE *out, const char *label, const tally_array *ranges, 
     struct sentence text = {0};
 
     for (uint32_t i = 0; i < MIN(ranges->count, rows); i++)
-        sentence_item(&text, "%s (%s op%s)", name_shorten(ranges->items[i].name, NAME_WIDTH).text,
+        sentence_item(&text, "%s (%s op%s)", name_cut(ranges->items[i].name, NAME_WIDTH).text,
                       amount_show((double)ranges->items[i].count).text,
                       plural(ranges->items[i].count));
     if (ranges->count > rows)
@@ -180,7 +181,7 @@ int comparison_print(FILE *out, const struct comparison *comparison, const char 
     difference_rows(&table, "The GPU in a step, by cause", &comparison->causes, rows,
                     cause_describe);
     difference_rows(&table, "Ops in a step, by kernel", &comparison->ops, rows, name_shorten);
-    difference_rows(&table, "Ops in a step, by range", &comparison->ranges, rows, name_shorten);
+    difference_rows(&table, "Ops in a step, by range", &comparison->ranges, rows, name_cut);
     if (table.cells.count)
         fputc('\n', out);
     return table_print(&table, out, err);

@@ -1,10 +1,9 @@
 #include "report/figures.h"
 
 #include <math.h>
-#include <stdarg.h>
 #include <string.h>
 
-#include "base/wrap.h"
+#include "report/wording.h"
 
 struct phrase number_show(double value)
 {
@@ -37,17 +36,6 @@ const char *verdict_show(const struct answer *answer, enum verdict verdict)
     return verdict == VERDICT_SAME ? "no real difference" : verdict_names[verdict];
 }
 
-void paragraph_print(FILE *out, int indent, const char *format, ...)
-{
-    char text[4096];
-    va_list args;
-
-    va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
-    va_end(args);
-    wrap_print(out, "", indent, text);
-}
-
 static const char *trust_of(const struct answer *answer)
 {
     if (!answer->kernels)
@@ -67,7 +55,7 @@ void provenance_print(FILE *out, const struct answer *answer, const struct model
 
     if (answer->kernels)
         snprintf(engine, sizeof engine, "Replayed on %s with %s kernels, in %u round%s.", gpu,
-                 answer->kernels, answer->rounds, answer->rounds == 1 ? "" : "s");
+                 answer->kernels, answer->rounds, plural(answer->rounds));
     else
         snprintf(engine, sizeof engine, "Simulated for %s.", gpu);
     if (model->overhead_ns)

@@ -16,10 +16,6 @@ struct phrase gain_show(struct gain gain);
 /* A few words for a table. */
 const char *verdict_show(const struct answer *answer, enum verdict verdict);
 
-/* wrap_print() with a format, and no label. */
-void paragraph_print(FILE *out, int indent, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
-
 /* Says which engine gave ANSWER, what its bounds mean, and what it cannot know. */
 void provenance_print(FILE *out, const struct answer *answer, const struct model *model);
 

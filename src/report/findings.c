@@ -4,6 +4,10 @@
 
 #include "base/number.h"
 
+const char *const cause_phrases[CAUSES] = {"host late",      "stream order", "event",
+                                           "hardware queue", "SMs full",     "copy engine busy",
+                                           "other process",  "unexplained"};
+
 struct sentence card_label(const struct review *review, const struct card_usage *card)
 {
     const struct trace *trace = review->trace;

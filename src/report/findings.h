@@ -7,6 +7,9 @@
 /* Less than this share of the time gets no line in the text. */
 #define NOTABLE_SHARE 0.01
 
+/* What an op or an idle card waited for, as a phrase. */
+extern const char *const cause_phrases[CAUSES];
+
 /* No list has more than ROWS entries, but for that of the lost and guessed records. */
 void findings_print(FILE *out, const struct study *study, uint32_t rows);
 

@@ -6,8 +6,9 @@
 #include "base/embed.h"
 #include "base/names.h"
 #include "base/number.h"
-#include "base/time.h"
+#include "report/figures.h"
 #include "report/html.h"
+#include "report/prediction.h"
 
 extern const char plot_css[];
 EMBED(plot_css, "report/page/plot.css");
@@ -24,14 +25,9 @@ enum {
     COLOURS = 8,      /* in plot.css */
 };
 
-/* A height in a chart, with its bounds. */
-struct level {
-    double value, low, high;
-};
-
 struct point {
     uint32_t place, series; /* both count from 1 */
-    struct level level;
+    struct gain level;
 };
 
 /* The sweep seen along one option: its values are the places, and settings that agree in all else
@@ -42,7 +38,7 @@ struct chart {
     size_t setting_count;
     struct names places, series;
     ARRAY(struct point) points;
-    struct level baseline;
+    struct gain baseline;
     double tick, top;
 };
 
@@ -63,22 +59,14 @@ static bool has_steps(const struct answer *answer)
     return answer->baseline.summary.steps_per_s > 0;
 }
 
-static struct level speedup_of(const struct answer *answer, const struct outcome *outcome)
-{
-    if (!has_steps(answer))
-        return (struct level){outcome->speedup, outcome->speedup_low, outcome->speedup_high};
-    return (struct level){outcome->step_speedup, outcome->step_speedup_low,
-                          outcome->step_speedup_high};
-}
-
-/* Throughput; a trace without steps has only speed-ups. */
-static struct level level_of(const struct answer *answer, const struct outcome *outcome)
+/* A height in a chart: the throughput, or for a trace without steps the speed-up. */
+static struct gain level_of(const struct answer *answer, const struct outcome *outcome)
 {
     const struct summary *run = &outcome->summary;
 
     if (!has_steps(answer))
-        return speedup_of(answer, outcome);
-    return (struct level){run->steps_per_s, run->steps_per_s_low, run->steps_per_s_high};
+        return outcome_gain(outcome);
+    return (struct gain){run->steps_per_s, run->steps_per_s_low, run->steps_per_s_high};
 }
 
 static bool same_option(const struct change *a, const struct change *b)
@@ -97,7 +85,7 @@ static bool option_varies(const struct change *option, const struct setting *set
 }
 
 /* Adds SETTING to CHART, if it has the chart's option. Returns -1 when out of memory. */
-static int point_add(struct chart *chart, const struct setting *setting, struct level level)
+static int point_add(struct chart *chart, const struct setting *setting, struct gain level)
 {
     struct setting others = {0}; /* borrows its strings */
     const struct change *own = NULL;
@@ -124,7 +112,7 @@ static int point_add(struct chart *chart, const struct setting *setting, struct 
     return rc;
 }
 
-static double level_reach(struct level level)
+static double level_reach(struct gain level)
 {
     return isfinite(level.high) ? MAX(level.high, level.value) : level.value;
 }
@@ -210,7 +198,7 @@ static void series_write(FILE *out, const struct chart *chart, uint32_t series)
             fprintf(out, "%.1f,%.1f ", point_x(chart, point), chart_y(chart, point->level.value));
     fputs("\"/>\n", out);
     array_each (point, &chart->points) {
-        struct level level = point->level;
+        struct gain level = point->level;
         double x = point_x(chart, point);
 
         if (point->series == series)
@@ -268,23 +256,32 @@ static int option_plot(FILE *out, const struct change *option, const struct answ
     return rc;
 }
 
-static void row_write(FILE *out, const char *label, const struct answer *answer,
-                      const struct outcome *outcome)
+static void bounded_write(FILE *out, struct gain gain)
 {
+    fprintf(out, "<td>%s<td class=\"faint\">", number_show(gain.value).text);
+    if (isfinite(gain.high))
+        fprintf(out, "%s to %s", number_show(gain.low).text, number_show(gain.high).text);
+    else
+        fputs("no bounds", out);
+}
+
+static void row_write(FILE *out, const char *label, const struct answer *answer, uint32_t row)
+{
+    const struct outcome *outcome = answer_outcome(answer, row);
     const struct summary *run = &outcome->summary;
-    struct level level = level_of(answer, outcome), speedup = speedup_of(answer, outcome);
 
     fputs("<tr><td><code>", out);
     html_text(out, *label ? label : "unchanged");
-    fputs("</code>", out);
-    if (has_steps(answer))
-        fprintf(out, "<td>%.1f<td class=\"faint\">%.1f to %.1f<td>%s<td>%s", level.value, level.low,
-                level.high, duration_show(run->step_p50_ns).text,
+    fputs(row_failed_verification(answer, row) ? "</code> FAILED verification" : "</code>", out);
+    if (has_steps(answer)) {
+        bounded_write(out, level_of(answer, outcome));
+        fprintf(out, "<td>%s<td>%s", duration_show(run->step_p50_ns).text,
                 duration_show(run->step_p99_ns).text);
-    else
+    } else {
         fprintf(out, "<td>%s", duration_show(run->span_ns).text);
-    fprintf(out, "<td>%.2f<td class=\"faint\">%.2f to %.2f\n", speedup.value, speedup.low,
-            speedup.high);
+    }
+    bounded_write(out, outcome_gain(outcome));
+    fputc('\n', out);
 }
 
 /* Returns -1 when out of memory. */
@@ -292,13 +289,12 @@ static int settings_tabulate(FILE *out, const struct answer *answer, const struc
 {
     fprintf(out, "<h2>Every setting</h2>\n<table>\n<tr><th>Setting%s<th>Speed-up<th>Bounds\n",
             has_steps(answer) ? "<th>Steps/s<th>Bounds<th>p50<th>p99" : "<th>Span");
-    row_write(out, "", answer, &answer->baseline);
-    for (uint32_t i = 0; i < answer->changed.count; i++) {
-        char *label = setting_text(&settings[i]);
+    for (uint32_t row = 0; row <= answer->changed.count; row++) {
+        char *label = row_changes(settings, row);
 
         if (!label)
             return -1;
-        row_write(out, label, answer, &answer->changed.items[i]);
+        row_write(out, label, answer, row);
         free(label);
     }
     fputs("</table>\n", out);

@@ -95,7 +95,7 @@ static int others_print(const struct runs *runs, const struct trace *trace, FILE
         const struct step_group *group = &baseline->groups[g];
 
         table_cell(&table, "like %s",
-                   name_shorten(trace_name(trace, group->name), STEP_NAME_WIDTH).text);
+                   name_cut(trace_name(trace, group->name), STEP_NAME_WIDTH).text);
         table_cell(&table, "%u", group->steps);
         table_cell(&table, "%u", group->ops);
         for (uint32_t i = 0; i < runs->count; i++)

@@ -12,6 +12,19 @@ struct prediction {
     const struct warnings *warnings;
 };
 
+/* Row 0 is the baseline, and row i + 1 setting i. Gives a row's changes as options, for the caller
+ * to free; NULL when out of memory. */
+static inline char *row_changes(const struct setting *settings, uint32_t row)
+{
+    return setting_text(row ? &settings[row - 1] : &(struct setting){0});
+}
+
+static inline bool row_failed_verification(const struct answer *answer, uint32_t row)
+{
+    return row < answer->verifications.count &&
+           !verification_passed(&answer->verifications.items[row]);
+}
+
 /* Each fails only when out of memory; write errors stay on OUT. Warnings go into JSON alone. */
 typedef int prediction_printer(const struct prediction *prediction, FILE *out, struct error *err);
 

@@ -92,7 +92,7 @@ static void frames_print(const struct capture *capture, uint32_t deed, FILE *out
     for (uint32_t i = first; i < end; i++) {
         const struct frame *frame = &capture->frames.items[i];
 
-        fprintf(out, "%10s%s ", "", i == first ? "at" : "from");
+        fprintf(out, "%*s%s ", ENTRY_INDENT, "", i == first ? "at" : "from");
         text_print(out, capture_name(capture, frame->file));
         if (frame->line)
             fprintf(out, ":%u", frame->line);
@@ -319,12 +319,8 @@ int races_print(const struct races_report *report, FILE *out, struct error *err)
     fputs("\nNot checked:\n", out);
     array_each (text, &races->unchecked.texts)
         wrap_print(out, "  -", 4, *text);
-    if (report->no_replay) {
-        struct sentence text = {0};
-
-        sentence_add(&text, "Whether the delays change the result: %s", report->no_replay);
-        wrap_print(out, "  -", 4, text.text);
-    }
+    if (report->no_replay)
+        running_print(out, "  -", 4, "Whether the delays change the result: %s", report->no_replay);
     if (races->races.count && !report->trace->capture->frames.count)
         fputs("\nWith `weir record --capture --stacks`, each op shows its file and line.", out);
     if (races->races.count || races->needless.count)

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "report/shorten.h"
+#include "report/wording.h"
 
 enum {
     RANGE_NAME_WIDTH = 32
@@ -46,16 +47,16 @@ static const struct {
                             "The half is a supposition, to show what such work would be worth."},
 };
 
-static struct short_name name_show(const struct trace *trace, uint32_t name, size_t width)
+static const char *name_or_blank(const struct trace *trace, uint32_t name)
 {
-    return name_shorten(name == NONE ? "" : trace_name(trace, name), width);
+    return name == NONE ? "" : trace_name(trace, name);
 }
 
 static void title_write(char *title, size_t size, const struct idea *idea,
                         const struct trace *trace)
 {
-    struct short_name name = name_show(trace, idea->name, SHORT_NAME_WIDTH);
-    struct short_name range = name_show(trace, idea->range, RANGE_NAME_WIDTH);
+    struct short_name name = name_shorten(name_or_blank(trace, idea->name), SHORT_NAME_WIDTH);
+    struct short_name range = name_cut(name_or_blank(trace, idea->range), RANGE_NAME_WIDTH);
 
     switch (idea->kind) {
     case IDEA_GRAPH:
@@ -72,7 +73,7 @@ static void title_write(char *title, size_t size, const struct idea *idea,
         snprintf(title, size, "Spread the work that shares no data over %u streams", idea->count);
         break;
     case IDEA_FEWER_STREAMS:
-        snprintf(title, size, "Use only %u stream%s", idea->count, idea->count == 1 ? "" : "s");
+        snprintf(title, size, "Use only %u stream%s", idea->count, plural(idea->count));
         break;
     case IDEA_QUEUES:
         snprintf(title, size, "Use %u hardware queues", idea->count);

@@ -198,14 +198,14 @@ static void path_row(struct table *table, const struct review *review, const cha
 
 /* Up to ROWS of TALLIES, leaving out those too small to matter. */
 static void path_rows(struct table *table, const struct review *review, const tally_array *tallies,
-                      uint32_t rows, const char *indent)
+                      uint32_t rows, const char *indent, name_shortener *shorten)
 {
     for (uint32_t i = 0; i < MIN(tallies->count, rows); i++) {
         const struct tally *tally = &tallies->items[i];
 
         if ((double)tally->time_ns >= NOTABLE_SHARE * scope_ns(review))
             path_row(table, review, indent,
-                     *tally->name ? name_shorten(tally->name, SHORT_NAME_WIDTH).text : "(no range)",
+                     *tally->name ? shorten(tally->name, SHORT_NAME_WIDTH).text : "(no range)",
                      tally->time_ns);
     }
 }
@@ -232,13 +232,13 @@ static int path_print(FILE *out, const struct review *review, uint32_t rows, str
         path_row(&table, review, "  ", part_phrases[part], review->path_ns[part]);
         if (part < WORKS)
             path_rows(&table, review, &review->path_ops[part],
-                      part == WORK_COMPUTE ? rows : rows / 2, "    ");
+                      part == WORK_COMPUTE ? rows : rows / 2, "    ", name_shorten);
         else if (part == PART_HOST_CALLS)
-            path_rows(&table, review, &review->path_calls, rows / 2, "    ");
+            path_rows(&table, review, &review->path_calls, rows / 2, "    ", name_shorten);
     }
     if (ranges_tell(review)) {
         table_cells(&table, "By innermost range", "", "");
-        path_rows(&table, review, &review->path_ranges, rows, "  ");
+        path_rows(&table, review, &review->path_ranges, rows, "  ", name_cut);
     }
     fputc('\n', out);
     return table_print(&table, out, err);

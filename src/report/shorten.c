@@ -163,8 +163,8 @@ static bool signature_parse(struct signature *signature, const char *name)
             at = lambda_read(signature, at + strlen("{lambda"));
         } else if (*at == '<' || (depth && *at == '>')) {
             depth += *at++ == '<' ? 1 : -1;
-        } else if (depth || *at == ':') {
-            at++;
+        } else if (depth || text_starts(at, "::")) {
+            at += depth ? 1 : strlen("::");
         } else {
             return false;
         }
@@ -205,25 +205,33 @@ static size_t prefix_bytes(const char *text, size_t width)
     return bytes;
 }
 
+static size_t width_bound(size_t width)
+{
+    return CLAMP(width, 8, SHORT_NAME_WIDTH_LIMIT);
+}
+
+struct short_name name_cut(const char *name, size_t width)
+{
+    struct short_name result;
+    bool fits = !name[prefix_bytes(name, width_bound(width))];
+
+    snprintf(result.text, sizeof result.text, "%.*s%s",
+             (int)prefix_bytes(name, width_bound(width) - (fits ? 0 : 3)), name, fits ? "" : "...");
+    return result;
+}
+
 struct short_name name_shorten(const char *name, size_t width)
 {
     struct signature signature = {0};
-    struct short_name result;
-    char text[sizeof result.text];
+    char text[sizeof(struct short_name)];
 
-    width = CLAMP(width, 8, SHORT_NAME_WIDTH_LIMIT);
     if (signature_parse(&signature, name)) {
         signature_write(text, sizeof text, &signature, signature.function);
         /* Where space is short, what such a kernel computes matters more than how it loops. */
-        if (strlen(text) > width && signature.names.count &&
+        if (strlen(text) > width_bound(width) && signature.names.count &&
             strstr(signature.function, "elementwise_kernel"))
             signature_write(text, sizeof text, &signature, "elementwise");
         name = text;
     }
-
-    bool fits = !name[prefix_bytes(name, width)];
-
-    snprintf(result.text, sizeof result.text, "%.*s%s",
-             (int)prefix_bytes(name, fits ? width : width - 3), name, fits ? "" : "...");
-    return result;
+    return name_cut(name, width);
 }

@@ -1,4 +1,4 @@
-/* Kernel names short enough to read. */
+/* Names short enough to read. */
 #pragma once
 
 #include <stddef.h>
@@ -13,11 +13,16 @@ struct short_name {
 };
 
 /* NAME, which is UTF-8, in at most WIDTH characters (at least 8), ending in "..." if it was cut.
- * A C++ function loses its return type, namespaces and parameters, and of its template arguments
- * keeps those that say what it computes, and on what:
+ * This is for ranges and steps, whose names may only look like functions, as "layer(1)" does. */
+struct short_name name_cut(const char *name, size_t width);
+
+/* The same for an op. A C++ function first loses its return type, namespaces and parameters, and of
+ * its template arguments keeps those that say what it computes, and on what:
  *
  *     vectorized_elementwise_kernel<MulFunctor, Half>
  *
  * Different names may give the same result, so it is for showing and not for selecting. It is still
  * the user's text, to be escaped. Use `name_shorten(name, width).text` within one expression. */
 struct short_name name_shorten(const char *name, size_t width);
+
+typedef struct short_name name_shortener(const char *name, size_t width);

@@ -1,4 +1,4 @@
-/* The answer for many settings. Row 0 is the baseline, and row i + 1 setting i. */
+/* The answer for many settings. */
 #include <math.h>
 
 #include "base/text.h"
@@ -8,12 +8,6 @@
 #include "report/prediction.h"
 #include "report/table.h"
 #include "report/verification.h"
-
-/* A row's changes as options, for the caller to free. NULL when out of memory. */
-static char *row_changes(const struct prediction *sweep, uint32_t row)
-{
-    return setting_text(row ? &sweep->settings[row - 1] : &(struct setting){0});
-}
 
 static double row_efficiency(const struct prediction *sweep, uint32_t row)
 {
@@ -42,7 +36,7 @@ static void row_add(struct table *table, const struct prediction *sweep, uint32_
     const struct summary *run = &outcome->summary;
     struct gain gain = outcome_gain(outcome);
     double efficiency = row_efficiency(sweep, row);
-    char *changes = row_changes(sweep, row);
+    char *changes = row_changes(sweep->settings, row);
 
     table->failed = table->failed || !changes;
     table_cell(table, "%c %s", extras.marks && answer_leads(sweep->answer, row) ? '*' : ' ',
@@ -74,13 +68,13 @@ static int conclusion_print(const struct prediction *sweep, FILE *out, struct er
     if (best == 0) {
         fputs("Best: the baseline. Every setting is slower.\n", out);
     } else if (best != NONE) {
-        char *changes = row_changes(sweep, best);
+        char *changes = row_changes(sweep->settings, best);
 
         if (!changes)
             return error_memory(err);
         fputs("Best: ", out);
         text_print(out, changes);
-        fputc('\n', out);
+        fputs(row_failed_verification(answer, best) ? ", but it FAILED verification\n" : "\n", out);
         free(changes);
         return arrangement_print(out, &sweep->settings[best - 1], sweep->model, err);
     } else if (answer_leads(answer, 0)) {
@@ -126,7 +120,7 @@ static int row_write_json(struct json *json, const char *key, const struct predi
                           uint32_t row, struct error *err)
 {
     const struct outcome *outcome = answer_outcome(sweep->answer, row);
-    char *changes = row_changes(sweep, row);
+    char *changes = row_changes(sweep->settings, row);
 
     if (!changes)
         return error_memory(err);
@@ -186,6 +180,8 @@ static void row_write_csv(struct csv *csv, const struct prediction *sweep, uint3
         csv_real(csv, ratios[i]);
     csv_text(csv, verdict_names[gain_verdict(outcome_gain(outcome))]);
     csv_integer(csv, answer_leads(sweep->answer, row));
+    if (sweep->answer->verifications.count)
+        csv_integer(csv, !row_failed_verification(sweep->answer, row));
 }
 
 int sweep_print_csv(const struct prediction *sweep, FILE *out, struct error *err)
@@ -194,10 +190,11 @@ int sweep_print_csv(const struct prediction *sweep, FILE *out, struct error *err
 
     fputs("changes,engine,span_ns,step_ns,step_p50_ns,step_p95_ns,step_p99_ns,steps_per_s,speedup,"
           "speedup_low,speedup_high,step_speedup,step_speedup_low,step_speedup_high,efficiency,"
-          "verdict,leads\n",
+          "verdict,leads",
           out);
+    fputs(sweep->answer->verifications.count ? ",verified\n" : "\n", out);
     for (uint32_t row = 0; row <= sweep->answer->changed.count; row++) {
-        char *changes = row_changes(sweep, row);
+        char *changes = row_changes(sweep->settings, row);
 
         if (!changes)
             return error_memory(err);

@@ -2,12 +2,11 @@
 
 #include <inttypes.h>
 
-#include "report/figures.h"
 #include "report/shorten.h"
+#include "report/wording.h"
 
 enum {
-    NAME_WIDTH = 60,
-    INDENT = 2,
+    INDENT = 2
 };
 
 static const char *op_name(const struct trace *trace, uint32_t op)
@@ -33,7 +32,7 @@ static void difference_print(const struct verification *verification, const stru
         out, INDENT,
         "The first op to leave wrong bytes is %u, %s on stream %" PRId64 ": at byte %" PRIu64
         " of the %s that it wrote at 0x%" PRIx64 " (%s memory%s%s).",
-        verification->op, name_shorten(op_name(trace, verification->op), NAME_WIDTH).text,
+        verification->op, name_shorten(op_name(trace, verification->op), SHORT_NAME_WIDTH).text,
         trace->streams.items[op->stream].id, verification->address - verification->buffer,
         size_show(verification->buffer_bytes).text, verification->buffer,
         region_kind_names[region->kind], region->name ? ": " : "",
@@ -61,7 +60,7 @@ static void omissions_print(const struct verification *verification, const struc
             "Not checked: %s that depend on kernels whose results vary on one stream too, "
             "the first of which is op %u, %s.",
             size_show(verification->varying_bytes).text, verification->varying_op,
-            name_shorten(op_name(trace, verification->varying_op), NAME_WIDTH).text);
+            name_shorten(op_name(trace, verification->varying_op), SHORT_NAME_WIDTH).text);
 }
 
 static void verification_print(const struct verification *verification, const char *changes,
@@ -100,8 +99,7 @@ int verifications_print(const struct prediction *prediction, FILE *out, struct e
     const struct answer *answer = prediction->answer;
 
     for (uint32_t row = 0; row < answer->verifications.count; row++) {
-        const struct setting *setting = row ? &prediction->settings[row - 1] : &(struct setting){0};
-        char *changes = setting_text(setting);
+        char *changes = row_changes(prediction->settings, row);
 
         if (!changes)
             return error_memory(err);

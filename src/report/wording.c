@@ -2,17 +2,10 @@
 
 #include <math.h>
 #include <stdarg.h>
+#include <stdlib.h>
 
 #include "base/number.h"
 #include "base/wrap.h"
-
-enum {
-    LABEL_WIDTH = 10
-};
-
-const char *const cause_phrases[CAUSES] = {"host late",      "stream order", "event",
-                                           "hardware queue", "SMs full",     "copy engine busy",
-                                           "other process",  "unexplained"};
 
 struct shown share_show(double part, double whole)
 {
@@ -57,13 +50,15 @@ void sentence_add(struct sentence *sentence, const char *format, ...)
     sentence->length += MIN((size_t)MAX(length, 0), room - 1);
 }
 
-void entry_print(FILE *out, const char *label, const char *format, ...)
+void running_print(FILE *out, const char *label, int indent, const char *format, ...)
 {
-    char text[4096];
     va_list args;
+    char *text;
 
     va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
+    if (vasprintf(&text, format, args) < 0)
+        text = NULL;
     va_end(args);
-    wrap_print(out, label, LABEL_WIDTH, text);
+    wrap_print(out, label, indent, text ?: "(out of memory)");
+    free(text);
 }

@@ -1,13 +1,9 @@
-/* Figures and causes in words. Use `f(x).text` within one expression. */
+/* Figures in words, and running text. Use `f(x).text` within one expression. */
 #pragma once
 
 #include <stdio.h>
 
 #include "base/time.h"
-#include "model/explain.h"
-
-/* What an op or an idle card waited for, as a phrase. */
-extern const char *const cause_phrases[CAUSES];
 
 /* "37%", or "<1%" and ">99%" near the ends. */
 struct shown share_show(double part, double whole);
@@ -37,6 +33,9 @@ void sentence_add(struct sentence *sentence, const char *format, ...)
     (sentence_add(sentence, "%s", (sentence)->length ? ", " : ""),                                 \
      sentence_add(sentence, __VA_ARGS__))
 
-/* Writes running text beside a LABEL of at most 9 characters, safe for a terminal. */
-void entry_print(FILE *out, const char *label, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+/* wrap_print() with a format. An entry has a LABEL of at most 9 characters, a paragraph none. */
+void running_print(FILE *out, const char *label, int indent, const char *format, ...)
+    __attribute__((format(printf, 4, 5)));
+#define ENTRY_INDENT 10
+#define entry_print(out, label, ...) running_print(out, label, ENTRY_INDENT, __VA_ARGS__)
+#define paragraph_print(out, indent, ...) running_print(out, "", indent, __VA_ARGS__)

@@ -232,6 +232,16 @@ def test_a_dropped_wait_is_caught(recorder):
     assert "lacks a wait" in " ".join(replay(recorder, "--verify", *late, status=1).stdout.split())
 
 
+def test_a_failed_verification_shows_wherever_its_setting_does(fake, tmp_path):
+    capture(fake, "unawaited 4", EARLY)
+    late = ["--delay", f"range:produce{'*' * 5000}=50ms"]
+    assert "FAILED" in replay(fake, "--verify", *late, status=1).stdout
+    options = ["--replay", "--verify", "--csv", "-o", tmp_path / "plot.html"]
+    done = replay(fake, *options, *late, command="sweep", status=1)
+    assert done.stdout.splitlines()[0].endswith(",verified") and done.stdout.endswith(",0\n")
+    assert "50ms&#39;</code> FAILED verification" in (tmp_path / "plot.html").read_text()
+
+
 def test_a_schedule_under_which_a_kernel_fails(fake):
     capture(fake, "pointer 4", EARLY)
     done = replay(fake, "--verify", "--delay", "range:produce=50ms", status=1)

@@ -225,3 +225,21 @@ def test_what_the_recordings_are_known_to_show():
     assert not report(TRACES / "branches.sqlite")["devices"][0]["serial"]
     paces = {"decode": "host", "decode-processes": "host", "branches-graph": "gpu"}
     assert {name: report(TRACES / f"{name}.sqlite")["pace"] for name in paces} == paces
+
+
+def test_ranges_are_not_shortened_as_functions_are(tmp_path):
+    names = ["encoder:0", "decoder:0", "layer(1)", "layer(2)"]
+    for path, duration, ranges in [("a", 100, names), ("b", 200, [])]:
+        profile = Profile()
+        for _ in profile.steps(6):
+            profile.kernel("first", duration)
+            for name in ranges:
+                with profile.range(name):
+                    profile.kernel("work", duration)
+            profile.sync()
+        profile.save(tmp_path / path)
+    assert all(name in text(tmp_path / "a") for name in names)
+    compared = weir("compare", tmp_path / "a", tmp_path / "b", "--keep-overhead").stdout
+    assert all(compared.count(name) == 2 for name in names)
+    weir("view", tmp_path / "a", "-o", tmp_path / "a.html")
+    assert '"layer"' not in (tmp_path / "a.html").read_text()

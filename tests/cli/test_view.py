@@ -299,6 +299,13 @@ def test_the_plot_shows_each_setting_with_its_bounds(browser, tmp_path):
     assert browser.text("h1") == str(path) and HOSTILE_NAMES[1] in browser.text("p")
 
 
+def test_the_plot_s_table_has_the_digits_of_slow_steps(trace, tmp_path):
+    change, page = ["--delay", "host=10s"], tmp_path / "plot.html"
+    [_, setting] = weir_json("sweep", trace, *change, "-o", page)["settings"]
+    shown = re.findall(r"</code><td>([^<]*)", page.read_text())[-1]
+    assert float(shown) == pytest.approx(setting["changed"]["steps_per_s"], rel=0.05)
+
+
 def test_rows_that_do_not_fit_scroll(show, trace):
     page = show(trace, trace, height=360)
     page.press("]")

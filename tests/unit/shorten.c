@@ -22,6 +22,7 @@ static void names_keep_what_tells_them_apart(void **state)
         {"update(const float *, int)", "update"},
         {"Memcpy HtoD (Pinned -> Device)", "Memcpy HtoD (Pinned -> Device)"},
         {"ampere_sgemm_32x32_tn", "ampere_sgemm_32x32_tn"},
+        {"encoder:0", "encoder:0"},
         {"broken<{lambda(", "broken<{lambda("},
         {"", ""},
     };

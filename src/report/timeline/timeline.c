@@ -100,15 +100,28 @@ static void texts_write(struct json *json, const struct trace *trace)
     for (uint32_t name = 0; name < names_count(&trace->names); name++)
         json_string(json, NULL, trace_name(trace, name));
     json_close_array(json);
+}
 
+/* Returns -1 when out of memory. */
+static int short_names_write(struct json *json, const struct trace *trace)
+{
+    bool *of_op = zeroed_new(names_count(&trace->names), sizeof *of_op);
+
+    if (!of_op)
+        return -1;
+    array_each (op, &trace->ops)
+        of_op[op->name] = true;
     json_open_array(json, "short_names");
     for (uint32_t name = 0; name < names_count(&trace->names); name++) {
-        struct short_name shorter = name_shorten(trace_name(trace, name), SHORT_NAME_WIDTH_LIMIT);
+        name_shortener *shorten = of_op[name] ? name_shorten : name_cut;
+        struct short_name shorter = shorten(trace_name(trace, name), SHORT_NAME_WIDTH_LIMIT);
 
         json_string(json, NULL,
                     strcmp(shorter.text, trace_name(trace, name)) ? shorter.text : NULL);
     }
     json_close_array(json);
+    free(of_op);
+    return 0;
 }
 
 /* Writes two elements: the description, and the bytes. Returns -1 when out of memory. */
@@ -125,7 +138,7 @@ static int trace_embed(FILE *out, const struct timeline_trace *shown)
     json_warnings(&json, &shown->warnings);
     texts_write(&json, shown->trace);
 
-    int rc = tables_pack(&pack, &json, shown);
+    int rc = short_names_write(&json, shown->trace) ? -1 : tables_pack(&pack, &json, shown);
 
     json_close_object(&json);
     fputs("</script>\n<script type=\"application/octet-stream\">", out);
