@@ -28,7 +28,7 @@ struct outfile {
 
 static struct outfile *open_files;
 
-static int destination_check(const char *path, const char *const *inputs, struct error *err)
+int outfile_check(const char *path, const char *const *inputs, struct error *err)
 {
     struct stat old, input;
 
@@ -97,7 +97,7 @@ static int temporary_create(struct outfile *out)
 
 struct outfile *outfile_open(const char *path, const char *const *inputs, struct error *err)
 {
-    if (destination_check(path, inputs, err))
+    if (outfile_check(path, inputs, err))
         return NULL;
 
     struct outfile *out = calloc(1, sizeof *out);

@@ -9,8 +9,11 @@
 
 struct outfile;
 
-/* Starts to write PATH. Fails if that is a folder, a device, or one of INPUTS, which is NULL or a
- * list that ends in NULL. Open early, so that a bad path is reported before the work is done. */
+/* Fails if PATH is a folder, a device, or among INPUTS: NULL, or a list that ends in NULL. */
+int outfile_check(const char *path, const char *const *inputs, struct error *err);
+
+/* Checks PATH so, and starts to write it. Open early, so that a bad path is reported before the
+ * work is done. */
 struct outfile *outfile_open(const char *path, const char *const *inputs, struct error *err);
 
 /* Write through one of these two. The stream belongs to OUT, and its errors show at commit. */

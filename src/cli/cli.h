@@ -37,6 +37,10 @@ int64_t cli_duration(struct argp_state *state, const char *option, const char *a
 struct trace *cli_read_trace(const char *path, const char *step, struct warnings *warnings,
                              struct error *err);
 
+/* outfile_open() for INPUTS that are read as traces: the files in a folder, and the one behind "-",
+ * count too. */
+struct outfile *cli_output_open(const char *path, const char *const *inputs, struct error *err);
+
 /* The analyses of TRACE, which has its steps and some GPU work. The caller owns the result. */
 struct explanation *cli_explain(const struct trace *trace, struct warnings *warnings,
                                 struct error *err);

@@ -101,7 +101,7 @@ int cmd_export(int argc, char **argv, struct error *err)
     if (cli_parse(&parser, argc, argv, 0, &options, err))
         return -1;
 
-    struct outfile *out = outfile_open(options.output, options.paths, err);
+    struct outfile *out = cli_output_open(options.output, options.paths, err);
     struct trace *trace = out ? cli_read_trace(options.paths[0], NULL, &warnings, err) : NULL;
     int rc = -1;
 

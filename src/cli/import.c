@@ -1,6 +1,5 @@
 /* weir import: other tools' profiles as a trace. */
 #include <inttypes.h>
-#include <string.h>
 
 #include "base/json.h"
 #include "base/progress.h"
@@ -120,27 +119,6 @@ static int summary_print(const struct trace *trace, const struct options *option
     return 0;
 }
 
-/* The files in a folder, and one behind standard input, are inputs too, which the output must not
- * replace. */
-static struct outfile *output_open(const struct options *options, struct error *err)
-{
-    struct import_files files;
-    struct outfile *out = NULL;
-    int rc = import_files_list(&files, options->inputs, err);
-
-    array_each (path, &files.paths) {
-        if (!rc && *path && !strcmp(*path, "-")) {
-            free(*path);
-            *path = strdup("/dev/stdin");
-            rc = *path ? 0 : error_memory(err);
-        }
-    }
-    if (!rc)
-        out = outfile_open(options->output, (const char *const *)files.paths.items, err);
-    import_files_free(&files);
-    return out;
-}
-
 static int trace_complete(struct trace *trace, struct outfile *out, const struct options *options,
                           struct progress *progress, struct warnings *warnings, struct error *err)
 {
@@ -164,7 +142,7 @@ int cmd_import(int argc, char **argv, struct error *err)
         return -1;
 
     struct progress progress = progress_new();
-    struct outfile *out = output_open(&options, err);
+    struct outfile *out = cli_output_open(options.output, options.inputs, err);
     struct trace *trace = out ? trace_import(options.inputs, &warnings, err) : NULL;
     int rc = trace ? trace_complete(trace, out, &options, &progress, &warnings, err) : -1;
 

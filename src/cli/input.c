@@ -1,4 +1,7 @@
-/* Reading any trace that a user names. */
+/* Reading any trace that a user names, and keeping outputs off it. */
+#include <string.h>
+
+#include "base/text.h"
 #include "cli/cli.h"
 #include "model/steps.h"
 #include "trace/import/import.h"
@@ -20,4 +23,22 @@ struct trace *cli_read_trace(const char *path, const char *step, struct warnings
     if (trace_meta(trace, META_CUT))
         warnings_add(warnings, "%s was cut short: %s", path, trace_meta(trace, META_CUT));
     return trace;
+}
+
+struct outfile *cli_output_open(const char *path, const char *const *inputs, struct error *err)
+{
+    /* A page is no profile, even where it lies in a folder of them. */
+    bool page = text_ends(path, ".html") || text_ends(path, ".htm");
+
+    for (const char *const *input = inputs; !page && *input; input++) {
+        const char *named[] = {strcmp(*input, "-") != 0 ? *input : "/dev/stdin", NULL};
+        struct import_files files;
+        bool failed = import_files_list(&files, named, err) ||
+                      outfile_check(path, (const char *const *)files.paths.items, err);
+
+        import_files_free(&files);
+        if (failed)
+            return NULL;
+    }
+    return outfile_open(path, inputs, err);
 }

@@ -1,5 +1,6 @@
 /* Finds the command, runs it, and turns its error into a message and an exit status. */
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
@@ -108,6 +109,15 @@ static void signals_catch(void)
     signal_catch(SIGXFSZ, carry_on, SA_RESTART);
 }
 
+/* An output would take the number of a stream that the caller closed, and with it our messages.
+ * What stands in can be neither read nor written, and is not inherited. */
+static void closed_streams_reserve(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_PATH | O_CLOEXEC) < 0)
+            return;
+}
+
 /* Runs at exit, as argp exits by itself after --help. */
 static void results_check(void)
 {
@@ -124,6 +134,7 @@ int main(int argc, char **argv)
 
     cli_command_line = memcpy(words, argv, sizeof words);
     argp_err_exit_status = STATUS_INPUT;
+    closed_streams_reserve();
     signals_catch();
     atexit(results_check);
 

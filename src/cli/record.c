@@ -108,6 +108,16 @@ static void capture_place(struct argp_state *state, struct arguments *arguments)
         argp_error(state, "the captured steps do not fit in --steps %u", control->steps);
 }
 
+/* An optional value must follow an =, or it is taken for the program. */
+static void program_check(struct argp_state *state, char *const *words)
+{
+    int64_t steps;
+
+    if (!strcmp(words[-1], "--capture") &&
+        (!strcmp(*words, "all") || integer_parse(*words, 1, INT32_MAX, &steps)))
+        argp_error(state, "write --capture=%s", *words);
+}
+
 static error_t arguments_check(struct argp_state *state, struct arguments *arguments)
 {
     struct record_options *record = &arguments->record;
@@ -197,6 +207,7 @@ static error_t option_parse(int key, char *arg, struct argp_state *state)
     case ARGP_KEY_ARG:
         record->argv = &state->argv[state->next - 1];
         state->next = state->argc;
+        program_check(state, record->argv);
         return 0;
     case ARGP_KEY_END:
         return arguments_check(state, arguments);

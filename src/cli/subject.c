@@ -72,8 +72,8 @@ int subject_load(struct subject *subject, struct error *err)
 struct outfile *subject_output_open(const struct subject *subject, const char *path,
                                     struct error *err)
 {
-    return outfile_open(path, (const char *[]){subject->path, subject->options.gpu_profile, NULL},
-                        err);
+    return cli_output_open(
+        path, (const char *[]){subject->path, subject->options.gpu_profile, NULL}, err);
 }
 
 void subject_close(struct subject *subject)

@@ -77,7 +77,8 @@ int typo_check(const struct argp *argp, char *const *argv, unsigned flags, struc
                              search.name, search.nearest->name);
         if (!search.found)
             break;
-        if (search.found->arg && !has_value && at[1])
+        if (search.found->arg && !(search.found->flags & OPTION_ARG_OPTIONAL) && !has_value &&
+            at[1])
             at++;
     }
     return 0;

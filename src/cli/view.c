@@ -106,7 +106,7 @@ int cmd_view(int argc, char **argv, struct error *err)
     if (cli_parse(&parser, argc, argv, 0, &options, err))
         return -1;
 
-    struct outfile *out = outfile_open(options.output, options.paths, err);
+    struct outfile *out = cli_output_open(options.output, options.paths, err);
     int rc = out ? 0 : -1;
 
     for (; !rc && options.paths[count]; count++) {
