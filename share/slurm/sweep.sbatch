@@ -17,5 +17,11 @@ changes=$(awk -v line="$line" 'NR == line' "$list")
 result=weir-$SLURM_ARRAY_JOB_ID/$line.json
 mkdir -p "${result%/*}"
 trap 'rm -f "$result.part"' EXIT
-xargs weir "$engine" --json "$trace" <<<"$changes" >"$result.part"
-mv "$result.part" "$result"
+changes=$(xargs printf '%s\n' <<<"$changes")
+mapfile -t words <<<"$changes"
+
+# A finding, such as a failed --verify, is an answer too.
+status=0
+weir "$engine" --json "$trace" "${words[@]}" >"$result.part" || status=$?
+((status > 1)) || mv "$result.part" "$result"
+exit "$status"

@@ -3,6 +3,12 @@
 #include <limits.h>
 #include <stdio.h>
 
+/* A reader outlasts another process's amendment: its wait for earlier readers, and its commit. */
+enum {
+    AMEND_PATIENCE_MS = 5000,
+    READ_PATIENCE_MS = 30000
+};
+
 /* The connection does not learn of a write that fails during a commit, but the file does. */
 static int errno_find(sqlite3 *db)
 {
@@ -70,9 +76,11 @@ static sqlite3 *database_open(const char *path, int flags, const char *vfs, stru
 
 static sqlite3 *untrusted_open(const char *path, int flags, bool views, struct error *err)
 {
+    int patience_ms = flags & SQLITE_OPEN_READONLY ? READ_PATIENCE_MS : AMEND_PATIENCE_MS;
     sqlite3 *db = database_open(path, flags, NULL, err);
 
-    if (db && (sqlite3_db_config(db, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL) ||
+    if (db && (sqlite3_busy_timeout(db, patience_ms) ||
+               sqlite3_db_config(db, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL) ||
                sqlite3_db_config(db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL) ||
                sqlite3_db_config(db, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL) ||
                sqlite3_db_config(db, SQLITE_DBCONFIG_ENABLE_VIEW, views, NULL) ||
@@ -93,7 +101,7 @@ sqlite3 *database_open_to_amend(const char *path, struct error *err)
 {
     sqlite3 *db = untrusted_open(path, SQLITE_OPEN_READWRITE, false, err);
 
-    if (db && database_run(db, "pragma busy_timeout = 5000; pragma cache_spill = off", err)) {
+    if (db && database_run(db, "pragma cache_spill = off", err)) {
         sqlite3_close(db);
         return NULL;
     }

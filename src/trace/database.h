@@ -7,7 +7,8 @@
 #include "base/error.h"
 
 /* Opens PATH read-only, with triggers and the schema's functions off, and its views off unless
- * VIEWS. PATH is a plain file name, never a URI. The caller closes the result. */
+ * VIEWS. PATH is a plain file name, never a URI. Reads wait a while for a writer. The caller closes
+ * the result. */
 sqlite3 *database_open_untrusted(const char *path, bool views, struct error *err);
 
 /* Opens PATH as distrustfully, but to write. Nothing reaches the file before a commit, which waits

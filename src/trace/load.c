@@ -107,7 +107,9 @@ struct trace *trace_load(const char *path, struct error *err)
         return NULL;
 
     struct trace *trace = trace_new(err);
-    bool failed = !trace || names_read(&trace->names, db, "stored_name", err) ||
+    /* In one transaction, so that footprints that are added meanwhile come with their edges. */
+    bool failed = !trace || database_run(db, "begin", err) ||
+                  names_read(&trace->names, db, "stored_name", err) ||
                   tables_read(trace, db, stored_tables, err) || trace_check(trace, err) ||
                   capture_load(trace, db, path, err);
 

@@ -2,8 +2,13 @@
 
 import json
 import os
+import shutil
 import socket
+import sqlite3
+import threading
+from contextlib import closing
 
+import pytest
 from harness import BUILD, FORMAT_1, ROOT, rows, run, weir, weir_json
 from recorder import needs_scenes
 from scenes import SCENES
@@ -47,10 +52,31 @@ def test_a_job_is_recorded_and_merged_even_if_it_fails(fake, tmp_path):
 
 def test_each_task_of_an_array_takes_its_line(tmp_path):
     (tmp_path / "changes").write_text("--streams 1\n--scale 'range:branches *=0.5'\n--streams x\n")
-    for task, status in [(2, 0), (3, 123), (4, 1)]:
+    for task, status in [(2, 0), (3, 2), (4, 1)]:
         variables = {"SLURM_ARRAY_JOB_ID": 5, "SLURM_ARRAY_TASK_ID": task, "PATH": PATH}
         words = [SCRIPTS / "sweep.sbatch", "simulate", FORMAT_1, "changes"]
         run(*words, env=variables, cwd=tmp_path, status=status)
     [result] = (tmp_path / "weir-5").iterdir()
     expected = weir_json("simulate", FORMAT_1, "--scale", "range:branches *=0.5")
     assert result.name == "2.json" and json.loads(result.read_text()) == expected
+
+
+def test_a_task_keeps_an_answer_that_is_a_finding(tmp_path):
+    (tmp_path / "changes").write_text("--verify\n")
+    (tmp_path / "weir").write_text("#!/bin/sh\necho {}; exit 1\n")
+    (tmp_path / "weir").chmod(0o755)
+    variables = {"SLURM_ARRAY_JOB_ID": 5, "SLURM_ARRAY_TASK_ID": 1, "PATH": f"{tmp_path}:{PATH}"}
+    run(SCRIPTS / "sweep.sbatch", "replay", "t", "changes", env=variables, cwd=tmp_path, status=1)
+    assert (tmp_path / "weir-5" / "1.json").read_text() == "{}\n"
+
+
+@pytest.mark.parametrize("command", ["simulate", "sql"])
+def test_a_reader_waits_while_another_task_adds_footprints(tmp_path, command):
+    trace = shutil.copy(FORMAT_1, tmp_path)
+    with closing(sqlite3.connect(trace, check_same_thread=False)) as writer:
+        writer.execute("begin exclusive")
+        commit = threading.Timer(2, writer.commit)
+        commit.start()
+        done = weir(command, trace, status=None)
+        commit.join()
+    assert done.returncode == 0, done.stderr
