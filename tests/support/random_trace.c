@@ -5,6 +5,7 @@
 #include "base/number.h"
 #include "base/random.h"
 #include "model/steps.h"
+#include "support/must.h"
 #include "support/sketch.h"
 
 enum {
@@ -26,12 +27,6 @@ struct program {
     uint32_t stream_count, node_streams; /* the latter is the first of MOST_NODES more */
     bool has_helper, has_second_worker, has_side, has_waits, has_graphs, has_releases;
 };
-
-static void must(bool succeeded)
-{
-    if (!succeeded)
-        abort();
-}
 
 static uint32_t below(struct program *program, uint32_t limit)
 {

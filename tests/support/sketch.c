@@ -3,13 +3,8 @@
 #include <stdio.h>
 
 #include "base/number.h"
+#include "support/must.h"
 #include "trace/callname.h"
-
-static void must(bool succeeded)
-{
-    if (!succeeded)
-        abort();
-}
 
 static uint32_t name_of(struct sketch *sketch, const char *text)
 {

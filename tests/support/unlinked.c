@@ -1,8 +1,5 @@
 #include "support/unlinked.h"
 
-#include <stdio.h>
-
-#include "base/number.h"
 #include "support/must.h"
 #include "trace/import/infer/infer.h"
 #include "trace/lanes.h"

@@ -38,18 +38,10 @@ int capture_need(const struct trace *trace, struct error *err)
 uint32_t capture_region_at(const struct capture *capture, uint64_t address)
 {
     const struct region *regions = capture->regions.items;
-    uint32_t low = 0, high = capture->regions.count;
-
     /* The first region to reach beyond ADDRESS is the first whose `reach` does. */
-    while (low < high) {
-        uint32_t middle = low + (high - low) / 2;
+    uint32_t first = LEADING(capture->regions.count, regions[at].reach <= address);
 
-        if (regions[middle].reach <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < capture->regions.count && regions[low].address <= address ? low : NONE;
+    return first < capture->regions.count && regions[first].address <= address ? first : NONE;
 }
 
 void capture_index_regions(struct capture *capture)
@@ -65,17 +57,7 @@ void capture_index_regions(struct capture *capture)
 
 uint32_t capture_first_touch(const struct capture *capture, uint32_t deed)
 {
-    uint32_t low = 0, high = capture->touches.count;
-
-    while (low < high) {
-        uint32_t middle = low + (high - low) / 2;
-
-        if (capture->touches.items[middle].deed < deed)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return LEADING(capture->touches.count, capture->touches.items[at].deed < deed);
 }
 
 uint32_t capture_first_frame(const struct capture *capture, uint32_t deed)

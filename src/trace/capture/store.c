@@ -1,6 +1,5 @@
 #include "trace/capture/store.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "base/digest.h"
