@@ -42,3 +42,15 @@ def test_every_command_and_option_is_listed():
     for command in commands():
         assert f"`{command}" in text
         assert options(command) <= listed, command
+
+
+def test_includes_point_as_the_architecture_says():
+    text = (ROOT / "doc" / "architecture.md").read_text()
+    table = dict(re.findall(r"^\| `src/(\w+)/` \|.*\| (.*) \|$", text, re.M))
+    assert {*table} == {folder.name for folder in (ROOT / "src").iterdir()}
+    for part, listed in table.items():
+        allowed = {*table} if listed == "all" else {part, *listed.split(", ")}
+        for source in (ROOT / "src" / part).rglob("*"):
+            if source.suffix in {".c", ".h", ".cu", ".cuh"}:
+                included = re.findall(r'^#include "([^/"]*)', source.read_text(), re.M)
+                assert {*included} <= allowed, source
