@@ -6,6 +6,7 @@
 #include "base/number.h"
 #include "base/time.h"
 #include "model/changes/holder.h"
+#include "model/changes/roster.h"
 
 enum {
     WARM_UP_RATIO = 2 /* to a steady step's time on the host */
@@ -14,15 +15,13 @@ enum {
 struct worker_state {
     uint32_t step, call; /* of its latest command */
     double kept_share;   /* of the gap before that call, which lies between steps */
-    bool enqueues;
 };
 
 struct capture {
     struct holder holder;
+    struct roster roster;
     struct worker_state *workers;
-    uint32_t *thread_workers; /* for command_worker() */
-    uint32_t *givers;         /* for each token, its worker; NONE if no other takes it */
-    bool *warms_up;           /* for each step */
+    bool *warms_up; /* for each step */
     uint32_t steps;
     double removed_ns;
 };
@@ -113,16 +112,15 @@ static bool is_spent(const struct capture *capture, const struct command *comman
     if (command->kind != COMMAND_GIVE && command->kind != COMMAND_TAKE)
         return false;
 
-    uint32_t giver = capture->givers[command->subject];
+    uint32_t giver = capture->roster.givers[command->subject];
 
     return giver == NONE || (command->kind == COMMAND_TAKE && giver == command->thread);
 }
 
-static int command_visit(struct capture *capture, struct command command)
+static int command_visit(struct capture *capture, struct command command, uint32_t worker)
 {
     struct holder *holder = &capture->holder;
     const struct graph *graph = holder->rewrite->graph;
-    uint32_t worker = command_worker(graph, &command, capture->thread_workers);
     bool in_step = command.step != NONE && graph->steps.items[command.step].thread == worker &&
                    !capture->warms_up[command.step];
 
@@ -131,7 +129,7 @@ static int command_visit(struct capture *capture, struct command command)
         return 0;
     /* A watchdog has no event to ask about once the event is inside a graph. */
     if (command.kind == COMMAND_EVENT_SYNC && command.flags & COMMAND_POLLED &&
-        !capture->workers[worker].enqueues) {
+        !capture->roster.enqueues[worker]) {
         holder_forget_wait(holder, command.subject);
         command.kind = COMMAND_GAP;
         command.subject = NONE;
@@ -174,30 +172,6 @@ static int warm_ups_find(struct capture *capture)
     return 0;
 }
 
-static int workers_survey(struct capture *capture)
-{
-    const struct graph *graph = capture->holder.rewrite->graph;
-    uint32_t *workers = indexes_new(graph->threads.count);
-    uint32_t *givers = indexes_new(graph->token_count);
-    int rc = workers && givers ? 0 : -1;
-
-    for (uint32_t i = 0; i < graph->threads.count; i++)
-        capture->workers[i].step = capture->workers[i].call = NONE;
-    for (uint32_t i = 0; !rc && i < graph->commands.count; i++) {
-        const struct command *command = &graph->commands.items[i];
-        uint32_t worker = command_worker(graph, command, workers);
-
-        capture->workers[worker].enqueues |= command_enqueues(command);
-        if (command->kind == COMMAND_GIVE)
-            givers[command->subject] = worker;
-        if (command->kind == COMMAND_TAKE && givers[command->subject] != worker)
-            capture->givers[command->subject] = givers[command->subject];
-    }
-    free(workers);
-    free(givers);
-    return rc;
-}
-
 static void capture_report(const struct capture *capture)
 {
     struct warnings *warnings = capture->holder.rewrite->warnings;
@@ -221,10 +195,12 @@ static int capture_run(struct capture *capture)
 {
     const struct graph *graph = capture->holder.rewrite->graph;
 
-    if (warm_ups_find(capture) || workers_survey(capture))
+    if (warm_ups_find(capture) || roster_take(&capture->roster, graph))
         return -1;
-    array_each (command, &graph->commands)
-        if (command_visit(capture, *command))
+    for (uint32_t i = 0; i < graph->threads.count; i++)
+        capture->workers[i].step = capture->workers[i].call = NONE;
+    for (uint32_t i = 0; i < graph->commands.count; i++)
+        if (command_visit(capture, graph->commands.items[i], capture->roster.workers[i]))
             return -1;
     for (uint32_t i = 0; i < graph->threads.count; i++)
         if (holder_flush(&capture->holder, i))
@@ -238,19 +214,15 @@ int capture_apply(struct rewrite *rewrite, const struct change *change)
     const struct graph *graph = rewrite->graph;
     struct capture capture = {
         .workers = zeroed_new(graph->threads.count, sizeof *capture.workers),
-        .thread_workers = indexes_new(graph->threads.count),
-        .givers = indexes_new(graph->token_count),
         .warms_up = zeroed_new(graph->steps.count, sizeof *capture.warms_up),
     };
-    bool failed = holder_init(&capture.holder, rewrite) || !capture.workers ||
-                  !capture.thread_workers || !capture.givers || !capture.warms_up ||
+    bool failed = holder_init(&capture.holder, rewrite) || !capture.workers || !capture.warms_up ||
                   capture_run(&capture);
 
     (void)change;
     holder_free(&capture.holder);
+    roster_free(&capture.roster);
     free(capture.workers);
-    free(capture.thread_workers);
-    free(capture.givers);
     free(capture.warms_up);
     if (rewrite_commit(rewrite, &capture.holder.commands, failed))
         return -1;

@@ -3,6 +3,7 @@
  * the program. So the query becomes host time, and the worker's streams wait for the event in its
  * place, which keeps all order on the GPU. */
 #include "model/changes/rewrite.h"
+#include "model/changes/roster.h"
 
 enum {
     /* A worker polls if more than one of this many of its event queries waited. */
@@ -17,6 +18,7 @@ struct querier {
 
 struct glancing {
     const struct graph *graph;
+    struct roster roster;
     struct querier *queriers; /* for each worker */
     uint32_t *records;        /* for each event */
     struct map heeded;        /* (worker, stream) to how many of `seen` the stream follows */
@@ -35,30 +37,24 @@ static bool querier_glances(const struct querier *querier)
            (uint64_t)querier->polls * POLLER_RATIO <= (uint64_t)querier->glances + querier->polls;
 }
 
-static int queriers_survey(struct glancing *glancing)
+static void queriers_survey(struct glancing *glancing)
 {
     const struct graph *graph = glancing->graph;
-    uint32_t *workers = indexes_new(graph->threads.count);
-    uint32_t *givers = indexes_new(graph->token_count);
-    int rc = workers && givers ? 0 : -1;
+    const struct roster *roster = &glancing->roster;
 
-    for (uint32_t i = 0; !rc && i < graph->commands.count; i++) {
+    for (uint32_t i = 0; i < graph->commands.count; i++) {
         const struct command *command = &graph->commands.items[i];
-        uint32_t worker = command_worker(graph, command, workers);
+        uint32_t worker = roster->workers[i];
+        uint32_t giver = command->kind == COMMAND_TAKE ? roster->givers[command->subject] : NONE;
         struct querier *querier = &glancing->queriers[worker];
 
         if (is_event_query(command))
             ++*(command->flags & COMMAND_GLANCE ? &querier->glances : &querier->polls);
         else if (command->kind == COMMAND_RECORD)
             glancing->records[command->subject] = i;
-        else if (command->kind == COMMAND_GIVE)
-            givers[command->subject] = worker;
-        else if (command->kind == COMMAND_TAKE && givers[command->subject] != worker)
-            glancing->queriers[givers[command->subject]].signals = true;
+        else if (giver != NONE && giver != worker)
+            glancing->queriers[giver].signals = true;
     }
-    free(workers);
-    free(givers);
-    return rc;
 }
 
 /* Makes the stream of COMMAND wait for what WORKER has seen since it last gave it something. */
@@ -85,13 +81,13 @@ static int waits_add(struct glancing *glancing, const struct command *command, u
 static int commands_rewrite(struct glancing *glancing, uint32_t *freed)
 {
     const struct graph *graph = glancing->graph;
-    uint32_t *workers = indexes_new(graph->threads.count);
     bool inside = false;
-    int rc = workers ? 0 : -1;
+    int rc = 0;
 
+    queriers_survey(glancing);
     for (uint32_t i = 0; !rc && i < graph->commands.count; i++) {
         struct command command = graph->commands.items[i];
-        uint32_t worker = command_worker(graph, &command, workers);
+        uint32_t worker = glancing->roster.workers[i];
         struct querier *querier = &glancing->queriers[worker];
 
         if (command.flags & COMMAND_GLANCE && querier_glances(querier)) {
@@ -106,7 +102,6 @@ static int commands_rewrite(struct glancing *glancing, uint32_t *freed)
         inside = command_leaves_graph_open(&command, inside);
         rc = rc ? rc : array_push(&glancing->commands, command);
     }
-    free(workers);
     return rc;
 }
 
@@ -132,11 +127,12 @@ int glances_apply(struct rewrite *rewrite, const struct change *change)
         .records = indexes_new(graph->event_count),
     };
     uint32_t freed = 0;
-    bool failed = !glancing.queriers || !glancing.records || queriers_survey(&glancing) ||
+    bool failed = roster_take(&glancing.roster, graph) || !glancing.queriers || !glancing.records ||
                   commands_rewrite(&glancing, &freed);
 
     for (uint32_t i = 0; glancing.queriers && i < graph->threads.count; i++)
         array_free(&glancing.queriers[i].seen);
+    roster_free(&glancing.roster);
     free(glancing.queriers);
     free(glancing.records);
     map_free(&glancing.heeded);

@@ -7,6 +7,7 @@
  * speaks for that instance alone. */
 #include "base/number.h"
 #include "model/changes/rewrite.h"
+#include "model/changes/roster.h"
 
 struct origin {
     uint32_t fork;       /* the event that covers its work outside the group, or NONE */
@@ -33,11 +34,11 @@ struct source {
 
 struct spread {
     struct rewrite *rewrite;
+    struct roster roster;
     uint32_t width;
     uint32_t *instances;    /* for each command, or NONE */
     struct origin *origins; /* for each stream that there was */
     struct group *groups;   /* for each worker */
-    uint32_t *workers;      /* for command_worker() */
     struct source *sources; /* for each event that there was */
     struct map streams;     /* (worker, device and place) to the new stream */
     struct map forks;       /* (new stream, origin) to the fork that it last waited for */
@@ -312,7 +313,7 @@ static int spread_run(struct spread *spread)
         spread->groups[i].instance = NONE;
     for (uint32_t i = 0; !rc && i < graph->commands.count; i++) {
         const struct command *command = &graph->commands.items[i];
-        uint32_t worker = command_worker(graph, command, spread->workers);
+        uint32_t worker = spread->roster.workers[i];
         uint32_t instance = spread->instances[i];
 
         if (instance != NONE && command_syncs(command) && command->kind != COMMAND_STREAM_SYNC)
@@ -351,11 +352,11 @@ int independent_apply(struct rewrite *rewrite, const struct change *change)
         .instances = indexes_new(graph->commands.count),
         .origins = zeroed_new(stream_count, sizeof *spread.origins),
         .groups = zeroed_new(graph->threads.count, sizeof *spread.groups),
-        .workers = indexes_new(graph->threads.count),
         .source_count = graph->event_count,
         .sources = zeroed_new(graph->event_count, sizeof *spread.sources),
     };
-    int rc = spread.instances && spread.origins && spread.groups && spread.workers && spread.sources
+    int rc = !roster_take(&spread.roster, graph) && spread.instances && spread.origins &&
+                     spread.groups && spread.sources
                  ? instances_find(&spread)
                  : error_memory(rewrite->err);
 
@@ -369,10 +370,10 @@ int independent_apply(struct rewrite *rewrite, const struct change *change)
         array_free(&spread.origins[i].holders);
     for (uint32_t i = 0; spread.groups && i < graph->threads.count; i++)
         array_free(&spread.groups[i].origins);
+    roster_free(&spread.roster);
     free(spread.instances);
     free(spread.origins);
     free(spread.groups);
-    free(spread.workers);
     free(spread.sources);
     map_free(&spread.streams);
     map_free(&spread.forks);

@@ -49,11 +49,6 @@ const struct gpu_profile *rewrite_gpu(const struct rewrite *rewrite, uint32_t st
  * ran out. */
 int rewrite_commit(struct rewrite *rewrite, command_array *commands, int rc);
 
-/* The thread that COMMAND works for. WORKERS has an entry for each thread, NONE at first, in which
- * this keeps what it needs; so pass it the commands in order. */
-uint32_t command_worker(const struct graph *graph, const struct command *command,
-                        uint32_t *workers);
-
 /* The host's time before a call that is added among the launches whose MARKS are not NONE. */
 int64_t rewrite_call_gap_ns(const struct rewrite *rewrite, const uint32_t *marks);
 
