@@ -84,7 +84,7 @@ static int value_parse(struct value *value, const struct syntax *syntax, const c
                 return 0;
         return error_set(err, STATUS_INPUT, "'%s' is not threads, gil-threads or processes", text);
     case VALUE_STREAMS:
-        return stream_name_parse(&name, text, strlen(text), err);
+        return stream_name_parse(&name, text, err);
     default:
         return 0;
     }

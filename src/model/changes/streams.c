@@ -134,7 +134,7 @@ static int names_resolve(uint32_t *firsts, struct rewrite *rewrite, const char *
         bool any = false;
 
         snprintf(text, sizeof text, "%.*s", (int)strcspn(at, ","), at);
-        rc = stream_name_parse(&term.stream, text, strlen(text), rewrite->err) ||
+        rc = stream_name_parse(&term.stream, text, rewrite->err) ||
                      stream_name_check(&term.stream, trace, rewrite->err)
                  ? -1
                  : 0;

@@ -5,7 +5,6 @@
 
 #include "base/number.h"
 
-/* Keeps every name's and shape's index, so that rows can be copied as they are. */
 /* Whether the meta KEY tells of a cost that the run did not have. */
 static bool is_of_recording(const char *key)
 {
@@ -13,6 +12,7 @@ static bool is_of_recording(const char *key)
            !strcmp(key, META_CAPTURE_UNTIL_NS);
 }
 
+/* Keeps every name's and shape's index, so that rows can be copied as they are. */
 static int recording_copy(struct trace *trace, const struct trace *recorded)
 {
     for (uint32_t name = 1; name < names_count(&recorded->names); name++)

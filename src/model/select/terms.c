@@ -55,7 +55,7 @@ static int term_parse(struct term *term, const char *text, struct error *err)
     if (!*term->text)
         return error_set(err, STATUS_INPUT, "nothing follows '%s'", text);
     if (term->kind == TERM_STREAM)
-        return stream_name_parse(&term->stream, term->text, strlen(term->text), err);
+        return stream_name_parse(&term->stream, term->text, err);
     if ((term->kind == TERM_DEVICE || term->kind == TERM_RANK) &&
         !integer_parse(term->text, 0, INT32_MAX, &term->number))
         return error_set(err, STATUS_INPUT, "'%s' needs a whole number from 0", text);
@@ -97,15 +97,12 @@ static bool part_parse(const char *text, int64_t *number, bool *any)
     return *any || integer_parse(text, INT64_MIN, INT64_MAX, number);
 }
 
-int stream_name_parse(struct stream_name *name, const char *text, size_t size, struct error *err)
+int stream_name_parse(struct stream_name *name, const char *text, struct error *err)
 {
     char copy[80], *id = copy;
+    bool sound = snprintf(copy, sizeof copy, "%s", text) < (int)sizeof copy;
 
-    snprintf(copy, sizeof copy, "%.*s", (int)size, text);
     *name = (struct stream_name){.any_pid = true, .any_ordinal = true, .bare = !strchr(copy, '/')};
-
-    bool sound = size < sizeof copy;
-
     if (!name->bare) {
         const char *pid = strsep(&id, "/"), *ordinal = strsep(&id, "/");
 
@@ -113,8 +110,8 @@ int stream_name_parse(struct stream_name *name, const char *text, size_t size, s
                 part_parse(ordinal, &name->ordinal, &name->any_ordinal);
     }
     if (!sound || !integer_parse(id, INT64_MIN, INT64_MAX, &name->id))
-        return error_set(err, STATUS_INPUT, "'%.*s' is not a stream; write ID or PID/DEVICE/ID",
-                         (int)size, text);
+        return error_set(err, STATUS_INPUT, "'%s' is not a stream; write ID or PID/DEVICE/ID",
+                         text);
     return 0;
 }
 

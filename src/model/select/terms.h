@@ -41,8 +41,7 @@ struct terms {
 int terms_parse(struct terms *terms, const char *selector, struct error *err);
 void terms_free(struct terms *terms);
 
-/* Reads the first SIZE bytes of TEXT. */
-int stream_name_parse(struct stream_name *name, const char *text, size_t size, struct error *err);
+int stream_name_parse(struct stream_name *name, const char *text, struct error *err);
 bool stream_name_matches(const struct stream_name *name, const struct trace *trace,
                          uint32_t stream);
 

@@ -1,15 +1,11 @@
 /* Telling unlike steps apart. */
 #pragma once
 
-#include "base/warnings.h"
 #include "trace/trace.h"
 
 /* Sets the group and the flags of each step of TRACE, whose steps are in order of time and whose
  * ops know theirs. O(n). Returns -1 when out of memory. */
 int steps_group(struct trace *trace);
-
-/* Sets the idle time before each step of such a trace. Returns -1 when out of memory. */
-int steps_find_idle(struct trace *trace, struct warnings *warnings);
 
 /* For each thread, the indexes of its steps. NULL when out of memory. */
 index_array *worker_steps_new(const struct trace *trace);

@@ -1,6 +1,8 @@
-/* A server's wait for requests. A trace cannot tell it from host work between steps, and work that
- * is taken for it flatters every speed-up. So only a pause counts in which neither the worker nor
- * its ops run, and that either dwarfs a step or stands out from the other pauses. */
+/* A trace cannot tell a wait for requests from host work between steps, and work that is taken for
+ * it flatters every speed-up. So only a pause counts in which neither the worker nor its ops run,
+ * and that either dwarfs a step or stands out from the other pauses. */
+#include "model/steps/idle.h"
+
 #include "base/number.h"
 #include "base/stats.h"
 #include "base/time.h"

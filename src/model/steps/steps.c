@@ -5,6 +5,7 @@
 #include "model/steps/bounds.h"
 #include "model/steps/groups.h"
 #include "model/steps/handoffs.h"
+#include "model/steps/idle.h"
 #include "model/steps/slowed.h"
 
 /* In place of the one worker of a process that has more. */
