@@ -251,6 +251,17 @@ static void collectives_without_their_peers_merge_with_a_warning(void **state)
     assert_true(warned("deadlocks"));
 }
 
+/* The recorder names NCCL's kernels, and matches none with its peers. */
+static void a_recorded_rank_is_not_copied(void **state)
+{
+    struct sketch sketch = sketch_with_streams();
+
+    (void)state;
+    sketch_kernel(&sketch, 0, "ncclDevKernel_AllReduce_Sum_f32_RING_LL", 1, 1000);
+    bench_load(&sketch);
+    assert_refused("--workers 2 --as processes", "takes part in collectives");
+}
+
 static void a_group_forks_once_and_joins_once(void **state)
 {
     struct sketch sketch = sketch_with_streams();
@@ -442,6 +453,21 @@ static void host_waits_cut_a_graph(void **state)
                    "[1 a@1 r0@1 b@1 c@1 copy@1 ]");
 }
 
+static void a_wait_for_an_unknown_event_cuts_a_graph_and_keeps_its_time(void **state)
+{
+    struct sketch sketch = sketch_with_streams();
+
+    (void)state;
+    sketch_kernel(&sketch, 0, "a", 1, 1000);
+    sketch_call(&sketch, "cudaEventSynchronize", NONE, NONE);
+    sketch_kernel(&sketch, 0, "b", 1, 1000);
+    sketch_call(&sketch, "cudaEventQuery", NONE, NONE);
+    sketch_kernel(&sketch, 0, "c", 1, 1000);
+    bench_load(&sketch);
+    assert_becomes("--graph", "[1 a@1 ] . [1 b@1 c@1 ]");
+    assert_int_equal(bench.graph->commands.items[3].cost_ns, SKETCH_CALL_NS);
+}
+
 static void changes_reach_inside_graph_launches(void **state)
 {
     (void)state;
@@ -479,6 +505,55 @@ static void an_allocators_queries_hold_up_streams_and_not_the_host(void **state)
     assert_false(warned("allocator"));
     apply("--delay kernel:a=1ms");
     assert_true(warned("allocator"));
+}
+
+/* A worker glances at an event, and then another thread wakes, which launches if it PREFETCHES. */
+static void follower_load(bool prefetches)
+{
+    struct sketch sketch = sketch_with_streams();
+    uint32_t follower = sketch_thread(&sketch, 0);
+
+    sketch_kernel(&sketch, 0, "a", 1, 1000);
+    query_at(&sketch, sketch_record(&sketch, 0), 100000);
+    sketch_range(&sketch, "step", 0);
+    sketch.thread = follower;
+    if (prefetches)
+        sketch_kernel(&sketch, 1, "fetch", 1, 1000);
+    else
+        sketch_call(&sketch, "cudaEventQuery", NONE, NONE);
+    bench_load(&sketch);
+}
+
+static void an_allocators_queries_hold_the_host_only_for_a_follower_with_streams(void **state)
+{
+    (void)state;
+    follower_load(false);
+    assert_becomes("", "a@1 r0@1 . g0 T1: t0 .");
+    follower_load(true);
+    assert_becomes("", "a@1 r0@1 e0 g0 T1: t0 fetch@2");
+}
+
+static void an_allocators_query_of_spread_work_does_not_hold_the_host(void **state)
+{
+    struct sketch sketch = sketch_with_streams();
+
+    (void)state;
+    kernel_in_range(&sketch, 0, "a", "branch");
+    sketch.now_ns += 1000;
+
+    uint32_t record = sketch_record(&sketch, 0);
+
+    kernel_in_range(&sketch, 0, "b", "branch");
+    query_at(&sketch, record, 100000);
+    sketch_kernel(&sketch, 1, "c", 1, 1000);
+    bench_load(&sketch);
+
+    struct oracle *oracle = oracle_new(apply("--independent range:branch --streams 2"));
+
+    array_each (command, &bench.graph->commands)
+        assert_false(command_syncs(command));
+    assert_true(oracle_orders(oracle, 0, 2));
+    oracle_free(oracle);
 }
 
 static void a_worker_that_polls_waits_in_all_its_queries(void **state)
@@ -531,6 +606,7 @@ int main(void)
         TEST(merges_chain_and_keep_the_highest_priority),
         TEST(a_merge_that_would_deadlock_is_refused),
         TEST(collectives_without_their_peers_merge_with_a_warning),
+        TEST(a_recorded_rank_is_not_copied),
         TEST(a_group_forks_once_and_joins_once),
         TEST(pieces_that_shared_a_side_stream_come_apart),
         TEST(a_delay_precedes_each_match_or_range),
@@ -541,8 +617,11 @@ int main(void)
         TEST(a_step_becomes_one_launch_and_time_between_steps_stays),
         TEST(a_warm_up_step_is_not_captured),
         TEST(host_waits_cut_a_graph),
+        TEST(a_wait_for_an_unknown_event_cuts_a_graph_and_keeps_its_time),
         TEST(changes_reach_inside_graph_launches),
         TEST(an_allocators_queries_hold_up_streams_and_not_the_host),
+        TEST(an_allocators_queries_hold_the_host_only_for_a_follower_with_streams),
+        TEST(an_allocators_query_of_spread_work_does_not_hold_the_host),
         TEST(a_worker_that_polls_waits_in_all_its_queries),
         TEST(workers_are_threads_or_processes),
     };

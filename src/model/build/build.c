@@ -419,7 +419,7 @@ static void guesses_report(const struct builder *builder, struct warnings *warni
     if (builder->unbound_ns >= NS_PER_MS)
         warnings_add(warnings,
                      "the trace does not say what %u of its host waits waited for; their %s count "
-                     "as host work, which no change shortens",
+                     "as host work, which a faster GPU does not shorten",
                      builder->unbound_waits,
                      duration_show((int64_t)MIN(builder->unbound_ns, TRACE_TIME_LIMIT_NS)).text);
 }

@@ -79,11 +79,23 @@ static bool stays_outside(const struct capture *capture, const struct command *c
            graph->trace->calls.items[command->call].flags & (CALL_BLOCKS | CALL_DRAINS);
 }
 
+/* Whether COMMAND is a sync that the graph holds as host work, for want of what it waited for. */
+static bool is_unbound_sync(const struct graph *graph, const struct command *command)
+{
+    if (command->kind != COMMAND_GAP || command->flags & COMMAND_IMPLICIT || command->call == NONE)
+        return false;
+
+    enum call_role role = graph->trace->calls.items[command->call].role;
+
+    return role == CALL_EVENT_SYNC || role == CALL_STREAM_SYNC;
+}
+
 static int step_command_visit(struct capture *capture, struct command command)
 {
     struct holder *holder = &capture->holder;
     struct command gap = command_implicit(&command, COMMAND_GAP, NONE, NONE);
-    bool outside = stays_outside(capture, &command);
+    bool unbound = is_unbound_sync(holder->rewrite->graph, &command);
+    bool outside = unbound || stays_outside(capture, &command);
     /* A query of earlier work waits for nothing that is held, and so may come before it. */
     bool is_early_query = command.flags & COMMAND_POLLED && command.kind == COMMAND_EVENT_SYNC &&
                           !holder_concerns(holder, &command);
@@ -95,7 +107,7 @@ static int step_command_visit(struct capture *capture, struct command command)
     command.gap_ns = 0;
     if (gap.gap_ns && holder_pass(holder, &gap))
         return -1;
-    if (command.kind == COMMAND_GAP)
+    if (command.kind == COMMAND_GAP && !unbound)
         return 0;
     if (command_enqueues(&command) && !outside)
         return holder_hold(holder, &command);

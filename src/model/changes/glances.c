@@ -1,7 +1,8 @@
 /* An allocator asks whether an event is over, and goes on either way. If such a query held the host
  * up, any change that makes the GPU later would stop the host from running ahead, as it does not in
  * the program. So the query becomes host time, and the worker's streams wait for the event in its
- * place, which keeps all order on the GPU. */
+ * place. That keeps its order on the GPU, though not that of another worker which merely came after
+ * it on a stream that they share. */
 #include "model/changes/rewrite.h"
 #include "model/changes/roster.h"
 
@@ -12,7 +13,7 @@ enum {
 
 struct querier {
     uint32_t glances, polls;
-    bool signals;     /* it gives a token to another worker, whose work may rest on its queries */
+    bool signals;     /* it wakes another worker, whose GPU work may rest on its queries */
     index_array seen; /* the records of the events that it has glanced at */
 };
 
@@ -52,7 +53,7 @@ static void queriers_survey(struct glancing *glancing)
             ++*(command->flags & COMMAND_GLANCE ? &querier->glances : &querier->polls);
         else if (command->kind == COMMAND_RECORD)
             glancing->records[command->subject] = i;
-        else if (giver != NONE && giver != worker)
+        else if (giver != NONE && giver != worker && roster->enqueues[worker])
             glancing->queriers[giver].signals = true;
     }
 }

@@ -201,10 +201,14 @@ static int command_emit(struct spread *spread, struct command command)
 
     if (array_push(&spread->commands, command))
         return -1;
-    for (uint32_t i = 0; source && i < source->part_count; i++)
-        if (array_push(&spread->commands, command_implicit(&command, command.kind, command.stream,
-                                                           source->first_part + i)))
+    for (uint32_t i = 0; source && i < source->part_count; i++) {
+        struct command part =
+            command_implicit(&command, command.kind, command.stream, source->first_part + i);
+
+        part.flags |= command.flags & (COMMAND_POLLED | COMMAND_GLANCE);
+        if (array_push(&spread->commands, part))
             return -1;
+    }
     return 0;
 }
 
