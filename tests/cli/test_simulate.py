@@ -173,6 +173,16 @@ def test_a_server_s_idle_time_is_left_out(tmp_path):
     assert "idle between requests" in weir("simulate", profile).stdout
 
 
+def test_kernels_without_launches_are_no_added_worker(tmp_path):
+    program = programs.Program()
+    for _ in range(10):
+        program.work(100)
+        program.kernel("tiny", 5)
+    program.events = [event for event in program.events if event["cat"] == "kernel"]
+    baseline = weir_json("simulate", program.save(tmp_path / "in.json"))["baseline"]
+    assert baseline["span_high_ns"] < 1.05 * baseline["span_ns"]
+
+
 def test_a_few_steps_in_time_slices_prove_no_gain_beyond_the_workers(tmp_path):
     profile = programs.launch_bound(tmp_path / "in.json")
     assert (

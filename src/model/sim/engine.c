@@ -36,7 +36,7 @@ static int hosts_init(struct engine *engine)
 
         engine->hosts[i].contends = process < graph->trace->processes.count &&
                                     members[process] != NONE &&
-                                    members[process] >= graph->trace->threads.count;
+                                    members[process] >= engine->model->graph->threads.count;
         engine->reliance.crowded |= engine->hosts[i].contends;
     }
     array_each (device, &graph->devices) {
