@@ -101,6 +101,30 @@ def test_a_slow_host_sets_the_pace(tmp_path):
     assert result["gaps_within_streams"]["p50_ns"] == 45 * US
 
 
+def test_gaps_between_kernels_without_launches_are_not_the_gpu_s(tmp_path):
+    profile = Profile()
+    for _ in range(50):
+        profile.now += 20
+        profile.kernel("tiny", 2)
+    profile.events = [event for event in profile.events if event["cat"] == "kernel"]
+    path = profile.save(tmp_path / "a.json")
+    assert report(path)["pace"] == "unknown"
+    assert "Held up" not in text(path)
+
+
+def test_staging_after_a_wait_is_time_in_the_call(tmp_path):
+    profile = Profile()
+    profile.kernel("first", 1000)
+    profile.call("cudaMemcpy", 6000)
+    returned, profile.now = profile.now, 1010
+    profile._op("gpu_memcpy", "Memcpy HtoD (Pageable -> Device)", 5030, 7, 0, bytes=1 << 26)
+    profile.now = returned + 100
+    profile.kernel("second", 10)
+    path = report(profile.save(tmp_path / "a.json"))["critical_path"]
+    assert path["by_part_ns"]["host_latency"] < 50 * US
+    assert times(path["calls"])["cudaMemcpy"] == 5000 * US
+
+
 @pytest.mark.parametrize("chained", [True, False])
 def test_a_chain_of_streams_is_called_that(tmp_path, chained):
     profile = Profile()

@@ -3,6 +3,7 @@
 #include "base/random.h"
 #include "report/review.h"
 #include "support/random_trace.h"
+#include "support/sketch.h"
 #include "support/sketch_model.h"
 #include "support/unit.h"
 
@@ -159,11 +160,38 @@ static void absurd_times_overflow_nothing(void **state)
     fclose(out);
 }
 
+static void a_migration_follows_nothing(void **state)
+{
+    struct sketch sketch = sketch_new();
+    uint32_t stream = sketch_stream(&sketch, 0, 0, STREAM_NON_BLOCKING);
+    struct op migration = OP_BLANK;
+    struct error err = {0};
+
+    (void)state;
+    migration.kind = OP_COPY;
+    migration.flags = OP_MIGRATION;
+    migration.stream = stream;
+    for (int64_t i = 0; i < 2; i++) {
+        migration.start_ns = i * 1000000;
+        migration.end_ns = migration.start_ns + 1000;
+        require(!array_push(&sketch.trace->ops, migration));
+    }
+
+    struct studied it = {.model = sketch_model(sketch_finish(&sketch))};
+
+    require_ok(!study_make(&it.study, it.model, &(struct scope_options){.whole = true}, NULL, &err),
+               &err);
+    assert_int_equal(it.study.recorded->gaps_within.count, 0);
+    assert_int_equal(it.study.recorded->held[CAUSE_UNKNOWN].count, 0);
+    studied_free(&it);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(everything_adds_up),
         cmocka_unit_test(absurd_times_overflow_nothing),
+        cmocka_unit_test(a_migration_follows_nothing),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

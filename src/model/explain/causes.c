@@ -194,7 +194,7 @@ static int op_visit(struct search *search, uint32_t index)
             network_link_at(search->network, ended ? op_end(held.blocker) : op_start(held.blocker),
                             op_start(index), op->start_ns);
             reason = held;
-        } else if (op->start_ns - ready_ns > REACTION_NS) {
+        } else if (op->call == NONE || op->start_ns - ready_ns > REACTION_NS) {
             /* A call that lasted until then was at work, as in staging a pageable copy. */
             bool in_call = op->call != NONE &&
                            search->trace->calls.items[op->call].end_ns > op->start_ns - REACTION_NS;

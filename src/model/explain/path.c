@@ -46,7 +46,9 @@ static int link_cross(struct walk *walk, const struct moment *to, const struct m
     case MOMENT_CALL_START:
         return walk_back(walk, from->time_ns, SEGMENT_GAP, NONE, to->subject);
     default:
-        if (from->kind == MOMENT_CALL_START)
+        /* A copy that waited for its stream has yet to be staged. */
+        if (from->kind == MOMENT_CALL_START ||
+            walk->network->trace->calls.items[to->subject].flags & CALL_DRAINS)
             return walk_back(walk, from->time_ns, SEGMENT_CALL, NONE, to->subject);
         return walk_back(walk, from->time_ns, SEGMENT_LATENCY, from->subject, to->subject);
     }

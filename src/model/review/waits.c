@@ -34,7 +34,7 @@ int gaps_measure(struct review *review)
         uint32_t before = crosses ? source : own;
 
         previous[ops[i].stream] = i;
-        if (review->scope.ops[i] && before != NONE)
+        if (review->scope.ops[i] && before != NONE && !(ops[i].flags & OP_MIGRATION))
             rc = array_push(
                 crosses ? &across : &within,
                 timeset_within(&review->scope.time, ops[before].end_ns, ops[i].start_ns));
@@ -52,6 +52,9 @@ void holdups_measure(struct review *review, const struct explanation *explanatio
     for (uint32_t i = 0; i < review->trace->ops.count; i++) {
         const struct op_reason *reason = &explanation->ops[i];
 
+        /* An op without a call may only have been launched late. */
+        if (reason->cause == CAUSE_UNKNOWN && review->trace->ops.items[i].call == NONE)
+            continue;
         if (review->scope.ops[i] && reason->cause >= CAUSE_QUEUE) {
             review->held[reason->cause].count++;
             total_add(&review->held[reason->cause].time_ns, reason->held_ns);
