@@ -37,7 +37,8 @@ struct sweep {
     const struct setting *settings;
     size_t count;
     struct prediction *predictions; /* the baseline's, and then one for each setting */
-    struct trace **trace;           /* where the last one's goes, or NULL */
+    size_t traced;                  /* the prediction that serves for the last setting */
+    struct trace **trace;           /* where its run goes, or NULL */
 };
 
 static struct assumptions variant_assumptions(const struct model *model, enum variant variant)
@@ -124,9 +125,9 @@ static int setting_predict(void *context, size_t index, struct error *err)
     const struct sweep *sweep = context;
     const struct setting *setting = index ? &sweep->settings[index - 1] : &(struct setting){0};
     struct prediction *prediction = &sweep->predictions[index];
-    struct trace **trace = index == sweep->count ? sweep->trace : NULL;
+    struct trace **trace = index == sweep->traced ? sweep->trace : NULL;
 
-    if (index && !setting->changes.count && !trace)
+    if (index && !setting->changes.count)
         return 0; /* the baseline's prediction serves */
 
     struct graph *graph = setting_apply(setting, sweep->model, &prediction->warnings, err);
@@ -192,6 +193,7 @@ int simulate_settings(struct answer *answer, const struct model *model,
                           .settings = settings,
                           .count = count,
                           .predictions = zeroed_new(count + 1, sizeof *sweep.predictions),
+                          .traced = count && settings[count - 1].changes.count ? count : 0,
                           .trace = want_trace ? &answer->trace : NULL};
     size_t threads = MAX(MOST_OPS_AT_ONCE / trace->ops.count, 1);
 

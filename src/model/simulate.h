@@ -25,7 +25,7 @@ int simulate_courses(const struct model *model, const struct graph *graph, struc
                      struct error *err);
 
 /* Predicts the baseline and each of COUNT settings, with bounds, on all cores. Fills a zeroed
- * ANSWER, which the caller frees either way. */
+ * ANSWER, which the caller frees either way. Without settings, the trace is the baseline's. */
 int simulate_settings(struct answer *answer, const struct model *model,
                       const struct setting *settings, size_t count, bool want_trace,
                       struct warnings *warnings, struct error *err);

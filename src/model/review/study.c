@@ -19,10 +19,9 @@ static double doubt_of(const struct summary *summary)
 static int unprofiled_review(struct study *study, const struct model *model,
                              const struct scope_options *options, struct error *err)
 {
-    const struct setting unchanged = {0};
     struct answer answer = {0};
 
-    if (!simulate_settings(&answer, model, &unchanged, 1, true, NULL, err)) {
+    if (!simulate_settings(&answer, model, NULL, 0, true, NULL, err)) {
         study->doubt = doubt_of(&answer.baseline.summary);
         study->simulated = answer.trace;
         answer.trace = NULL;
