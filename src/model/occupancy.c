@@ -25,11 +25,6 @@ static const struct architecture {
     {90, 2048, 32, 228}, {120, 1536, 24, 100},
 };
 
-static uint64_t divide_up(uint64_t value, uint64_t unit)
-{
-    return (value + unit - 1) / unit;
-}
-
 static uint64_t volume(const uint32_t sides[3], uint64_t limit)
 {
     double product = (double)sides[0] * MAX(sides[1], 1) * MAX(sides[2], 1);
@@ -57,7 +52,7 @@ struct occupancy occupancy_of(const struct shape *shape, const struct device *de
 {
     struct device sm = device_completed(device);
     uint64_t blocks = volume(shape->grid, MOST_BLOCKS);
-    uint64_t warps = divide_up(volume(shape->block, MOST_THREADS), WARP_THREADS);
+    uint64_t threads = volume(shape->block, MOST_THREADS), warps = DIVIDE_UP(threads, WARP_THREADS);
 
     if (!blocks || !warps)
         return (struct occupancy){.blocks = sm.sm_count,
@@ -68,8 +63,8 @@ struct occupancy occupancy_of(const struct shape *shape, const struct device *de
                                   .share = 1};
 
     uint64_t warp_registers =
-        divide_up((uint64_t)shape->registers * WARP_THREADS, REGISTER_UNIT) * REGISTER_UNIT;
-    uint64_t shared = divide_up(shape->shared_bytes, SHARED_UNIT) * SHARED_UNIT +
+        DIVIDE_UP((uint64_t)shape->registers * WARP_THREADS, REGISTER_UNIT) * REGISTER_UNIT;
+    uint64_t shared = DIVIDE_UP((uint64_t)shape->shared_bytes, SHARED_UNIT) * SHARED_UNIT +
                       (sm.compute_major >= 8 ? SHARED_RESERVED : 0);
     uint64_t resident = MIN(sm.blocks_per_sm, sm.threads_per_sm / WARP_THREADS / warps);
 
@@ -85,7 +80,7 @@ struct occupancy occupancy_of(const struct shape *shape, const struct device *de
 
     return (struct occupancy){
         .blocks = blocks,
-        .waves = divide_up(blocks, room),
+        .waves = DIVIDE_UP(blocks, room),
         .sm_count = sm.sm_count,
         .blocks_per_sm = (uint32_t)resident,
         .threads = MIN((double)(warps * WARP_THREADS) / sm.threads_per_sm, most),
