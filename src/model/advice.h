@@ -19,7 +19,7 @@ enum idea_kind {
 extern const char *const idea_kind_names[IDEA_KINDS];
 
 enum idea_state {
-    IDEA_ADVISED,  /* it gains enough to matter, and its bounds allow no less */
+    IDEA_ADVISED,  /* it gains enough to matter, and its bounds lie above 1 */
     IDEA_BOUNDED,  /* it seemed to, but its bounds allow no gain */
     IDEA_SCREENED, /* it gains too little to be worth bounds, so those of its outcome are void */
     IDEA_REFUSED,  /* it cannot be applied, for the reason in its notes */
@@ -49,7 +49,7 @@ struct advice {
 /* Fills a zeroed ADVICE, which the caller frees either way. INDEPENDENT holds the user's
  * --independent changes; without any, footprints say what is independent, and failing those,
  * ranges that repeat back to back are tried.
- * Takes about twenty simulations, on all cores. */
+ * Takes a simulation for each idea, and up to five more for one that gains, on all cores. */
 int advice_find(struct advice *advice, const struct model *model, const struct setting *independent,
                 struct warnings *warnings, struct error *err);
 

@@ -362,6 +362,26 @@ static void slack_agrees_with_delays(void **state)
     assert_true(with_slack > 300 && without > 300);
 }
 
+static void slack_ends_where_the_launch_queue_is_full(void **state)
+{
+    struct sketch sketch = sketch_new();
+    uint32_t stream = stream_add(&sketch, 0);
+
+    (void)state;
+    for (int i = 0; i < 4000; i++) {
+        sketch.now_ns += 100 * US;
+        sketch_kernel(&sketch, stream, "tiny", 1, 2 * US);
+    }
+
+    struct explained it = explained_new(ops_isolate(sketch_finish(&sketch)));
+    int64_t span_ns = span_simulate(it.model, NONE, 0), slack_ns = it.explanation->ops[10].slack_ns;
+
+    /* The delay takes a place in the queue too, which is worth one launch. */
+    assert_int_equal(span_simulate(it.model, 10, slack_ns - 200 * US), span_ns);
+    assert_true(span_simulate(it.model, 10, slack_ns + 200 * US) > span_ns);
+    explained_free(&it);
+}
+
 /* Times that contradict the graph, as clocks that disagree give, make cycles of waits. */
 static void sums_hold_whatever_the_times(void **state)
 {
@@ -395,6 +415,7 @@ int main(void)
         cmocka_unit_test(a_polling_host_waits_for_the_gpu),
         cmocka_unit_test(the_path_leads_to_the_straggler),
         cmocka_unit_test(slack_agrees_with_delays),
+        cmocka_unit_test(slack_ends_where_the_launch_queue_is_full),
         cmocka_unit_test(sums_hold_whatever_the_times),
     };
 

@@ -39,6 +39,7 @@ struct builder {
     const struct graph *graph;
     const struct trace *trace;
     struct lane *lanes, *graph_lanes; /* for each stream: outside and inside graph launches */
+    index_array *launched;            /* for each stream: the ops that passed its launch queue */
     struct host *hosts;
     struct device_state *devices;
     uint32_t *events, *tokens;
@@ -181,6 +182,22 @@ static void backlog_follow(struct builder *builder, struct lane *lane, const str
         network_link(builder->network, op_end(finished), host->end);
 }
 
+/* A delay that fills the launch queue holds up the host, though the trace shows no such wait. */
+static void depth_limit(struct builder *builder, const struct command *launch, uint32_t op)
+{
+    index_array *launched = &builder->launched[launch->stream];
+    int64_t depth = gpu_of(builder, launch->stream)->launch_queue_depth;
+    uint32_t returned = builder->hosts[launch->thread].end;
+
+    if (launched->count >= depth && returned != NONE) {
+        uint32_t freed = op_end(launched->items[launched->count - depth]);
+
+        if (time_of(builder, freed) <= time_of(builder, returned))
+            network_limit(builder->network, freed, returned, launch->cost_ns);
+    }
+    builder->network->failed |= array_push(launched, op);
+}
+
 /* Links OP to what its lane was given before. */
 static void order_link(struct builder *builder, const struct lane *lane, uint32_t op)
 {
@@ -232,8 +249,10 @@ static void launch_visit(struct builder *builder, const struct command *launch)
     order_link(builder, lane, op);
     if (called && host->call != NONE) {
         launch_link(builder, launch, op);
-        if (!builder->open)
+        if (!builder->open) {
             backlog_follow(builder, lane, launch);
+            depth_limit(builder, launch, op);
+        }
     } else {
         /* The graph's guess at where it was launched, which the engines follow. */
         network_limit(builder->network, network_join(builder->network, host->end, host->taken),
@@ -382,6 +401,7 @@ int network_build(struct network *network, const struct model *model, uint32_t *
         .trace = model->trace,
         .lanes = zeroed_new(graph->streams.count, sizeof *builder.lanes),
         .graph_lanes = zeroed_new(graph->streams.count, sizeof *builder.graph_lanes),
+        .launched = zeroed_new(graph->streams.count, sizeof *builder.launched),
         .hosts = zeroed_new(graph->threads.count, sizeof *builder.hosts),
         .devices = zeroed_new(graph->devices.count, sizeof *builder.devices),
         .events = indexes_new(graph->event_count),
@@ -390,11 +410,15 @@ int network_build(struct network *network, const struct model *model, uint32_t *
     };
     int rc = -1;
 
-    if (builder.lanes && builder.graph_lanes && builder.hosts && builder.devices &&
-        builder.events && builder.tokens && builder.next_op && !builder_run(&builder))
+    if (builder.lanes && builder.graph_lanes && builder.launched && builder.hosts &&
+        builder.devices && builder.events && builder.tokens && builder.next_op &&
+        !builder_run(&builder))
         rc = collectives_link(network, stragglers);
     for (uint32_t i = 0; builder.devices && i < graph->devices.count; i++)
         array_free(&builder.devices[i].unsynced);
+    for (uint32_t i = 0; builder.launched && i < graph->streams.count; i++)
+        array_free(&builder.launched[i]);
+    free(builder.launched);
     free(builder.lanes);
     free(builder.graph_lanes);
     free(builder.hosts);
