@@ -42,12 +42,16 @@ void sketch_capture(struct trace *trace, uint32_t first_step, uint32_t count)
     for (uint32_t i = 0; i < launches.first[trace->calls.count]; i++) {
         struct deed deed = DEED_BLANK;
         uint32_t step = trace->ops.items[launches.ops[i]].step;
+        int64_t launch_ns = trace->calls.items[trace->ops.items[launches.ops[i]].call].start_ns;
 
         deed.op = launches.ops[i];
         deed.function = 0;
         if (step != NONE && step >= first_step && step - first_step < count) {
             must(!array_push(&trace->capture->deeds, deed));
             trace->steps.items[step].flags |= STEP_CAPTURED;
+        } else if (step == NONE && launch_ns > trace->steps.items[first_step].start_ns &&
+                   launch_ns < trace->steps.items[first_step + count - 1].start_ns) {
+            must(!array_push(&trace->capture->deeds, deed));
         }
     }
     launches_free(&launches);

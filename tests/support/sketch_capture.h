@@ -14,7 +14,7 @@ enum {
 };
 
 /* Captures COUNT steps of a finished TRACE from FIRST_STEP on, and finds its steps if it has none.
- * Each of their ops that has a call gets a kernel's deed, with no arguments and no touches. */
+ * Each op in or between them that has a call gets a kernel's deed, with no arguments or touches. */
 void sketch_capture(struct trace *trace, uint32_t first_step, uint32_t count);
 
 /* The deed of the Nth captured op that is called NAME, from 0; or NONE. */

@@ -51,7 +51,8 @@ static void word_act(struct sketch *sketch, const char *word, uint32_t *event)
         sketch_kernel(sketch, at, (char[]){*word, '\0'}, 1, KERNEL_NS);
 }
 
-/* Runs SCRIPT in each step, on streams with the ids 10 to 12, and captures two steps. */
+/* Runs SCRIPT in each step, on streams with the ids 10 to 12, and captures two steps. A step's
+ * range opens late if the script has the word `((`. */
 static struct study study_new(const char *script)
 {
     struct sketch sketch = sketch_new();
@@ -63,8 +64,12 @@ static struct study study_new(const char *script)
     for (int step = 0; step < STEPS; step++) {
         int64_t start_ns = sketch.now_ns;
 
-        for (const char *word = script; *word; word += word[2] ? 3 : 2)
-            word_act(&sketch, word, &event);
+        for (const char *word = script; *word; word += word[2] ? 3 : 2) {
+            if (*word == '(')
+                start_ns = sketch.now_ns;
+            else
+                word_act(&sketch, word, &event);
+        }
         sketch_range(&sketch, "step", start_ns);
     }
 
@@ -233,6 +238,17 @@ static void a_race_across_the_boundary_is_fixed_in_every_step(void **state)
     assert_int_equal(race->conflict.first, sketch_deed(study.trace, "B", 0));
     assert_int_equal(race->conflict.second, sketch_deed(study.trace, "A", 1));
     assert_near(race->cost_ns, KERNEL_NS);
+    study_free(&study);
+}
+
+static void an_op_between_the_steps_is_fixed_in_every_step(void **state)
+{
+    (void)state;
+
+    struct study study = handover_study("A0 (( B1 d0", ACCESS_READ);
+
+    assert_int_equal(study.races.steps, 2);
+    assert_near(only_race(&study)->cost_ns, KERNEL_NS);
     study_free(&study);
 }
 
@@ -460,6 +476,18 @@ static void a_wait_before_a_free_or_after_a_download_is_needed(void **state)
     }
 }
 
+static void a_wait_may_be_for_a_kernel_that_was_not_recorded(void **state)
+{
+    (void)state;
+
+    struct study study = study_new("A0 s0");
+
+    require(!trace_add_anomaly(study.trace, "launch_without_op", 1, ""));
+    study_run(&study);
+    assert_int_equal(study.races.needless.count, 0);
+    study_free(&study);
+}
+
 static void a_misplaced_wait_is_not_called_needless(void **state)
 {
     (void)state;
@@ -475,7 +503,8 @@ static void a_misplaced_wait_is_not_called_needless(void **state)
  * two captured steps show. */
 static void a_wait_for_buffers_that_take_turns_is_needed(void **state)
 {
-    static const char *const scripts[] = {"A0 r0 w1 B1 r1 w0", "A0 r0 w1 B1"};
+    static const char *const scripts[] = {"A0 r0 w1 B1 r1 w0", "A0 r0 w1 B1",
+                                          "C2 (( A0 r0 w1 B1 r1 w0", "C2 (( A0 r0 w1 B1"};
 
     (void)state;
     for (size_t i = 0; i < LENGTH(scripts); i++) {
@@ -489,7 +518,7 @@ static void a_wait_for_buffers_that_take_turns_is_needed(void **state)
         }
         study_run(&study);
         assert_int_equal(study.races.races.count + study.races.needless.count, 0);
-        assert_int_equal(unchecked_has(&study, "--capture=3"), i);
+        assert_int_equal(unchecked_has(&study, "--capture=3"), i % 2);
         study_free(&study);
     }
 }
@@ -580,6 +609,7 @@ int main(void)
         cmocka_unit_test(the_delay_is_that_of_a_typical_step),
         cmocka_unit_test(every_kind_of_wait_repairs_it),
         cmocka_unit_test(a_race_across_the_boundary_is_fixed_in_every_step),
+        cmocka_unit_test(an_op_between_the_steps_is_fixed_in_every_step),
         cmocka_unit_test(neighbours_readers_and_atomics_do_not_race),
         cmocka_unit_test(one_wait_is_offered_for_all_that_it_fixes),
         cmocka_unit_test(doubts_keep_a_race_from_being_certain),
@@ -590,6 +620,7 @@ int main(void)
         cmocka_unit_test(of_two_waits_for_one_thing_only_one_is_needless),
         cmocka_unit_test(a_wait_for_what_the_host_reads_is_needed),
         cmocka_unit_test(a_wait_before_a_free_or_after_a_download_is_needed),
+        cmocka_unit_test(a_wait_may_be_for_a_kernel_that_was_not_recorded),
         cmocka_unit_test(a_misplaced_wait_is_not_called_needless),
         cmocka_unit_test(a_wait_for_buffers_that_take_turns_is_needed),
         cmocka_unit_test(the_report_names_both_ops_and_the_wait),

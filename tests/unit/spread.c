@@ -20,7 +20,8 @@ enum {
 #define BUFFER(letter) (SKETCH_DEVICE + (uint64_t)((letter) - 'A') * 2 * BUFFER_BYTES)
 
 /* A program is its step, as words: `name:READS>WRITES` is a kernel, and each capital a buffer that
- * it has a pointer to. `|` is a host wait, and `(` and `)` go around a range `branch`. */
+ * it has a pointer to. `|` is a host wait, `!name` another call on the stream, and `(` and `)` go
+ * around a range `branch`. */
 static struct {
     struct model *model;
     struct trace *trace;
@@ -52,11 +53,13 @@ static void step_add(struct sketch *sketch, const char *step, int64_t kernel_ns)
     int64_t start_ns = sketch->now_ns, branch_ns = 0;
 
     for (const char *word = step; *word; word = word_after(word)) {
-        char name[16];
+        char name[32];
 
         snprintf(name, sizeof name, "%.*s", (int)strcspn(word, ": "), word);
         if (*word == '|')
             sketch_sync(sketch, 0);
+        else if (*word == '!')
+            sketch_call(sketch, name + 1, 0, NONE);
         else if (*word == '(')
             branch_ns = sketch->now_ns;
         else if (*word == ')')
@@ -95,7 +98,7 @@ static void bench_load_timed(const char *step, const char *odd, int64_t kernel_n
     sketch_capture(bench.trace, 2, 2);
     for (int i = 0; i < 2; i++)
         for (const char *word = step; *word; word = word_after(word))
-            if (!strchr("|()", *word))
+            if (!strchr("|!()", *word))
                 deed_fill(deed++, word);
     bench.model = sketch_model(bench.trace);
 }
@@ -211,6 +214,28 @@ static void unknown_ops_keep_their_order(void **state)
     bench_load("a:A>B b:C>D c:E>F d:G>H");
     bench.trace->capture->deeds.items[1].kind = DEED_OPAQUE;
     assert_becomes("--streams 2", "a@1 b@1 r0@1 c@1 w0@2 d@2 r1@2 w1@1");
+}
+
+/* A host function may turn what `b` wrote into what `c` reads, and so may a kernel that is lost. */
+static void nothing_moves_past_work_that_the_trace_lacks(void **state)
+{
+    static const char *const steps[] = {
+        "a:A>B b:C>D !cudaLaunchHostFunc c:E>F d:G>H",
+        "a:A>B b:C>D !cudaStreamWaitValue32 c:E>F d:G>H",
+        "a:A>B b:C>D !cudaLaunchKernel c:E>F d:G>H",
+    };
+
+    (void)state;
+    for (size_t i = 0; i < LENGTH(steps); i++) {
+        bench_load(steps[i]);
+        setting_make("--streams 2");
+        assert_contains(step_listing(2), "b@2 r1@2 w1@1 ");
+        assert_contains(step_listing(2), " r2@1 c@1 w2@2 d@2");
+    }
+    assert_false(warned("trace lacks"));
+    require(!trace_add_anomaly(bench.trace, "unmodelled_call", 1, ""));
+    step_listing(2);
+    assert_true(warned("trace lacks"));
 }
 
 static void a_moved_kernel_overlaps_no_other(void **state)
@@ -438,6 +463,7 @@ int main(void)
         TEST(a_chain_stays),
         TEST(steps_and_host_waits_join),
         TEST(unknown_ops_keep_their_order),
+        TEST(nothing_moves_past_work_that_the_trace_lacks),
         TEST(a_moved_kernel_overlaps_no_other),
         TEST(what_does_not_pay_is_only_named),
         TEST(a_reused_block_is_relocated_but_for_its_last_user),

@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "base/random.h"
 #include "model/likeness.h"
+#include "model/unseen.h"
 #include "support/options.h"
 #include "support/oracle.h"
 #include "support/random_trace.h"
@@ -61,6 +62,7 @@ static uint32_t needed_order_is_kept(const struct model *model, const char *opti
                 continue;
             if (likes[a] == NONE || likes[b] == NONE ||
                 trace->ops.items[a].step != trace->ops.items[b].step ||
+                call_hides_order(trace, &trace->calls.items[trace->ops.items[a].call]) ||
                 deeds_conflict(trace->capture, likes[a], likes[b]))
                 fail_msg("seed %lu, %s: op %u no longer precedes %u", seed, options, a, b);
             lost++;
@@ -86,6 +88,8 @@ static void only_order_that_no_data_needs_is_lost(void **state)
         array_each (step, &trace->steps)
             step->flags = 0;
         sketch_random_touches(trace, seed, 4096);
+        /* A graph with a host node in it must stay as it is. */
+        require(!trace_add_anomaly(trace, "unmodelled_node", seed % 4 == 1, ""));
 
         struct model *model = sketch_model(trace);
 

@@ -105,8 +105,7 @@ static int delay_refine(const struct inquest *inquest, struct race *race, struct
         int64_t moved_ns = run->tasks[first].start_ns - inquest->run->tasks[first].start_ns;
 
         run_free(run);
-        /* A stall of the recording, which the model keeps, has swallowed it: the estimate stands.
-         */
+        /* A recorded stall, which the model keeps, has swallowed it: the estimate stands. */
         if (moved_ns < *tried_ns / 2) {
             race->flips = true;
             break;

@@ -2,13 +2,14 @@
 #include "base/number.h"
 #include "base/text.h"
 #include "model/races/inquest.h"
+#include "model/unseen.h"
 
 /* What is known of a deed. */
 struct witness {
     uint32_t site; /* equal for repeats */
-    int64_t
-        freed_ns; /* the start of the latest call before it that may have waited to free memory */
-    int64_t hidden_ns; /* and of the latest whose order the trace lacks */
+    /* The starts of the latest calls before it that may have waited to free memory, and whose order
+     * the trace lacks. */
+    int64_t freed_ns, hidden_ns;
 };
 
 struct gathering {
@@ -16,25 +17,6 @@ struct gathering {
     struct witness *witnesses;
     struct map groups; /* the two sites and the doubt, to the race */
 };
-
-static bool call_hides_order(const struct trace *trace, const struct call *call)
-{
-    static const char *const patterns[] = {
-        "cudaLaunchHostFunc",  "cudaStreamAddCallback", "cudaStreamWaitValue*",
-        "cudaStreamBatchMem*", "cudaWaitExternalSem*",  "cuda*CtxWaitEvent",
-    };
-
-    if (call->role == CALL_GRAPH_LAUNCH)
-        return anomaly_count(trace, "unmodelled_node");
-    if (call->role != CALL_OTHER)
-        return call->stream == NONE &&
-               (call->role == CALL_RECORD || call->role == CALL_STREAM_WAIT ||
-                call->role == CALL_STREAM_SYNC);
-    for (size_t i = 0; i < LENGTH(patterns); i++)
-        if (text_matches(patterns[i], trace_name(trace, call->name)))
-            return true;
-    return false;
-}
 
 /* What DEED has in common with its repeats. NONE when out of memory. */
 static uint32_t site_number(const struct inquest *inquest, struct map *sites, uint32_t deed)

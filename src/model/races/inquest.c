@@ -1,7 +1,5 @@
 #include "model/races/inquest.h"
 
-#include <string.h>
-
 #include "base/number.h"
 #include "model/simulate.h"
 
@@ -21,9 +19,25 @@ uint32_t traits_number(struct map *numbers, const uint32_t *traits, size_t count
 
 uint32_t inquest_step(const struct inquest *inquest, uint32_t command)
 {
-    uint32_t step = inquest->graph->commands.items[command].step;
+    uint32_t step = inquest->homes[command];
 
     return step == NONE ? 0 : inquest->graph->steps.items[step].number;
+}
+
+static int homes_find(struct inquest *inquest)
+{
+    const struct graph *graph = inquest->graph;
+    uint32_t *latest = indexes_new(graph->threads.count);
+
+    if (!latest)
+        return -1;
+    array_each (command, &graph->commands) {
+        if (command->step != NONE)
+            latest[command->thread] = command->step;
+        inquest->homes[array_index(&graph->commands, command)] = latest[command->thread];
+    }
+    free(latest);
+    return 0;
 }
 
 static void deeds_locate(struct inquest *inquest)
@@ -35,29 +49,43 @@ static void deeds_locate(struct inquest *inquest)
         if (inquest_op(inquest, deed)->step != NONE)
             inquest->captured[inquest_op(inquest, deed)->step] = true;
     }
-    inquest->first_step = NONE;
     array_each (command, &graph->commands) {
         uint32_t index = array_index(&graph->commands, command);
 
         if (command->kind != COMMAND_LAUNCH)
             continue;
-        if (inquest->deeds[command->subject] == NONE) {
+        if (inquest->deeds[command->subject] != NONE)
+            inquest->launches[inquest->deeds[command->subject]] = index;
+        else
             inquest->foreign_ops += inquest_captured(inquest, index) &&
                                     graph->tasks.items[command->subject].kind != OP_DELAY;
-            continue;
-        }
-        inquest->launches[inquest->deeds[command->subject]] = index;
-        inquest->first_step = MIN(inquest->first_step, inquest_step(inquest, index));
-        inquest->last_step = MAX(inquest->last_step, inquest_step(inquest, index));
     }
-    inquest->races->steps = inquest->last_step - inquest->first_step + 1;
 }
 
-/* What COMMAND does, and in which kind of step. NONE when out of memory. */
-static uint32_t action_number(const struct graph *graph, struct map *actions,
-                              const struct command *command)
+/* Workers count their own steps, and need not keep pace with each other. */
+static void stints_find(struct inquest *inquest)
 {
-    const struct step *step = command->step == NONE ? NULL : &graph->steps.items[command->step];
+    const struct step *steps = inquest->trace->steps.items;
+
+    for (uint32_t i = inquest->trace->steps.count; i--;)
+        if (inquest->captured[i])
+            inquest->stints[steps[i].thread].first = steps[i].number;
+    inquest->races->steps = 1;
+    for (uint32_t i = 0; i < inquest->trace->steps.count; i++) {
+        struct stint *stint = &inquest->stints[steps[i].thread];
+
+        if (inquest->captured[i]) {
+            stint->last = steps[i].number;
+            inquest->races->steps = MAX(inquest->races->steps, stint->last - stint->first + 1);
+        }
+    }
+}
+
+/* What COMMAND does, and in which kind of step, given its HOME. NONE when out of memory. */
+static uint32_t action_number(const struct graph *graph, struct map *actions,
+                              const struct command *command, uint32_t home)
+{
+    const struct step *step = home == NONE ? NULL : &graph->steps.items[home];
     const struct op *op =
         command->kind == COMMAND_LAUNCH ? &graph->trace->ops.items[command->subject] : NULL;
     const uint32_t traits[] = {
@@ -86,11 +114,11 @@ static int roles_deal(struct inquest *inquest)
         if (!waits && command->kind != COMMAND_LAUNCH)
             continue;
 
-        uint32_t action = action_number(graph, &actions, command);
-        uint32_t turn = map_get(&turns, action, command->step) + 1; /* NONE + 1 is 0 */
+        uint32_t home = inquest->homes[i], action = action_number(graph, &actions, command, home);
+        uint32_t turn = map_get(&turns, action, home) + 1; /* NONE + 1 is 0 */
         uint32_t role = inquest->roles[i] = traits_number(&roles, (uint32_t[]){action, turn}, 2);
 
-        if (action == NONE || role == NONE || map_put(&turns, action, command->step, turn) ||
+        if (action == NONE || role == NONE || map_put(&turns, action, home, turn) ||
             map_put(&inquest->cast, role, inquest_step(inquest, i), i))
             rc = -1;
     }
@@ -121,13 +149,17 @@ int inquest_open(struct inquest *inquest, struct races *races, const struct mode
         .launches = indexes_new(trace->capture->deeds.count),
         .deeds = indexes_new(trace->ops.count),
         .captured = zeroed_new(trace->steps.count, sizeof *inquest->captured),
+        .stints = zeroed_new(trace->threads.count, sizeof *inquest->stints),
+        .homes = indexes_new(model->graph->commands.count),
         .roles = indexes_new(model->graph->commands.count),
     };
-    if (!inquest->launches || !inquest->deeds || !inquest->captured || !inquest->roles ||
-        roles_deal(inquest) || layout_make(&inquest->layout, model->graph) ||
+    if (!inquest->launches || !inquest->deeds || !inquest->captured || !inquest->stints ||
+        !inquest->homes || !inquest->roles || homes_find(inquest) || roles_deal(inquest) ||
+        layout_make(&inquest->layout, model->graph) ||
         ranges_index(&races->ranges, &races->labels, trace))
         return error_memory(err);
     deeds_locate(inquest);
+    stints_find(inquest);
     if (!(inquest->precedence = precedence_new(model->graph, err)) ||
         !(inquest->run = simulate_graph(model, model->graph, err)) ||
         summary_of_run(&summary, inquest->run, model->graph, NULL, err))
@@ -145,6 +177,8 @@ void inquest_close(struct inquest *inquest)
     free(inquest->launches);
     free(inquest->deeds);
     free(inquest->captured);
+    free(inquest->stints);
+    free(inquest->homes);
     free(inquest->roles);
     map_free(&inquest->cast);
 }
@@ -189,15 +223,24 @@ int inquest_cost(const struct inquest *inquest, const struct graph *graph, int64
     return rc;
 }
 
+static struct stint stint_of(const struct inquest *inquest, uint32_t command)
+{
+    uint32_t home = inquest->homes[command];
+
+    return home == NONE ? (struct stint){0}
+                        : inquest->stints[inquest->trace->steps.items[home].thread];
+}
+
 bool inquest_may_meet_later(const struct inquest *inquest, uint32_t first, uint32_t second)
 {
-    uint32_t launch = inquest->launches[second];
+    uint32_t earlier = inquest->launches[first], launch = inquest->launches[second];
+    struct stint stint = stint_of(inquest, launch);
     struct conflict conflict;
 
-    if (inquest_step(inquest, inquest->launches[first]) != inquest->first_step ||
-        inquest_step(inquest, launch) != inquest->last_step)
+    if (inquest_step(inquest, earlier) != stint_of(inquest, earlier).first ||
+        inquest_step(inquest, launch) != stint.last)
         return false;
-    for (uint32_t step = inquest->first_step; step < inquest->last_step; step++) {
+    for (uint32_t step = stint.first; step < stint.last; step++) {
         uint32_t twin = map_get(&inquest->cast, inquest->roles[launch], step);
 
         if (twin != NONE &&
@@ -206,12 +249,4 @@ bool inquest_may_meet_later(const struct inquest *inquest, uint32_t first, uint3
             return !conflict_between(&conflict, &inquest->layout, first, second);
     }
     return false;
-}
-
-int64_t anomaly_count(const struct trace *trace, const char *kind)
-{
-    array_each (anomaly, &trace->anomalies)
-        if (!strcmp(trace_name(trace, anomaly->kind), kind))
-            return anomaly->count;
-    return 0;
 }

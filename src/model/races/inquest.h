@@ -5,6 +5,11 @@
 #include "model/races.h"
 #include "model/run.h"
 
+/* The numbers of a worker's first and last captured step. */
+struct stint {
+    uint32_t first, last;
+};
+
 struct inquest {
     struct races *races;
     const struct model *model;
@@ -18,8 +23,9 @@ struct inquest {
     uint32_t *launches; /* for each deed, its command */
     uint32_t *deeds;    /* for each op, or NONE */
     bool *captured;     /* for each step: it has deeds, and was not only slowed by their capture */
-    uint32_t first_step, last_step; /* the numbers of the captured ones */
-    uint32_t foreign_ops;           /* that those steps launched, and that have no deed */
+    uint32_t foreign_ops; /* that those steps launched, and that have no deed */
+    struct stint *stints; /* for each thread; zeros if it has no captured step */
+    uint32_t *homes; /* for each command: its step; between steps, its thread's last; or NONE */
 
     /* Launches and waits have the same role if they stand at the same place in alike steps. */
     uint32_t *roles; /* for each command, or NONE */
@@ -32,7 +38,7 @@ int inquest_open(struct inquest *inquest, struct races *races, const struct mode
                  struct error *err);
 void inquest_close(struct inquest *inquest);
 
-/* The number of COMMAND's step; 0 if it has none. */
+/* The number of COMMAND's home step; 0 if it has none. */
 uint32_t inquest_step(const struct inquest *inquest, uint32_t command);
 
 /* Two launches, as commands. */
@@ -47,13 +53,13 @@ int inquest_twins(const struct inquest *inquest, struct twins pair, twins_array 
 /* The label of the innermost range around CALL, without its numbers. NONE when out of memory. */
 uint32_t inquest_label(const struct inquest *inquest, uint32_t call);
 
-/* Simulates GRAPH, and gives the time that it adds to a step, or to the span if that is the pace.
- */
+/* Simulates GRAPH, and gives the time that it adds to the pace: a step, or the span. */
 int inquest_cost(const struct inquest *inquest, const struct graph *graph, int64_t *cost_ns,
                  struct error *err);
 
-/* Whether FIRST, of the first captured step, conflicts with SECOND, of the last, as that was in an
- * earlier step. Their buffers then take turns, and they may meet again beyond the capture. */
+/* Whether FIRST, of its worker's first captured step, conflicts with SECOND, of its worker's last,
+ * as that was in an earlier step. Their buffers then take turns, and they may meet again beyond the
+ * capture. */
 bool inquest_may_meet_later(const struct inquest *inquest, uint32_t first, uint32_t second);
 
 static inline const struct op *inquest_op(const struct inquest *inquest, uint32_t deed)
@@ -88,6 +94,3 @@ int unchecked_list(const struct inquest *inquest);
 /* A number for COUNT > 1 TRAITS, which is below the count of NUMBERS, and the same for equal ones.
  * NONE when out of memory. */
 uint32_t traits_number(struct map *numbers, const uint32_t *traits, size_t count);
-
-/* The count of the trace's anomaly KIND. */
-int64_t anomaly_count(const struct trace *trace, const char *kind);

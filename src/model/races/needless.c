@@ -3,6 +3,7 @@
 #include "base/number.h"
 #include "base/text.h"
 #include "model/races/inquest.h"
+#include "model/unseen.h"
 
 struct candidate {
     uint32_t command;  /* its latest in the capture, or NONE */
@@ -239,8 +240,9 @@ static const char *obstacle_find(const struct inquest *inquest)
 {
     if (inquest->foreign_ops)
         return "some ops of the captured steps have no footprints";
-    if (anomaly_count(inquest->trace, "unmodelled_call") ||
-        anomaly_count(inquest->trace, "unmodelled_node"))
+    if (anomaly_count(inquest->trace, "launch_without_op"))
+        return "some kernels were not recorded";
+    if (trace_hides_order(inquest->trace))
         return "the trace lacks some of the program's order";
     if (inquest->races->steps == 1 && inquest->trace->steps.count > 1)
         return "that takes two captured steps";

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "model/races/inquest.h"
+#include "model/unseen.h"
 
 static void scope_note(const struct inquest *inquest, struct warnings *unchecked)
 {
@@ -19,7 +20,8 @@ static void scope_note(const struct inquest *inquest, struct warnings *unchecked
             unchecked,
             "Ops of the captured steps that have no footprint, as those on another GPU (%u)",
             inquest->foreign_ops);
-    warnings_add(unchecked, "Races within one kernel, and addresses that other data would lead to");
+    warnings_add(unchecked, "Races within one kernel, textures and surfaces, and addresses that "
+                            "other data would lead to");
     warnings_add(unchecked,
                  "The host's reads and writes, but for changing the source of an upload");
 }

@@ -23,8 +23,7 @@ struct chores {
     uint32_t deed_count;
     struct chore *of_deeds;
     index_array needs;
-    uint32_t
-        *widths; /* for each stream, its count of lanes: itself, and its share of the new ones */
+    uint32_t *widths; /* each stream's count of lanes: itself, and its share of the new ones */
 };
 
 /* Fills zeroed CHORES, for up to EXTRA new streams. Returns -1 when out of memory. Free them either

@@ -15,8 +15,7 @@ struct scribe {
     /* For each deed, in the stretch that is open: the fork that it waits for, or NONE; and the
      * event after it. */
     uint32_t *forks, *events;
-    /* For each stream that there was: where its latest launch went; NONE if a call was added since.
-     */
+    /* For each old stream: where its latest launch went; NONE if a call was added since. */
     uint32_t *followed;
 };
 

@@ -2,6 +2,7 @@
 
 #include "base/time.h"
 #include "model/conflict.h"
+#include "model/unseen.h"
 
 int loosening_begin(struct loosening *loosening, const struct rewrite *rewrite)
 {
@@ -69,6 +70,10 @@ int loosening_finish(const struct loosening *loosening, struct rewrite *rewrite)
                      "temporaries that shared memory got %s of their own; that is unverified until "
                      "a replay with real kernels has tried it",
                      size_show(graph->relocated_bytes).text);
+    if (trace_hides_order(graph->trace))
+        warnings_add(rewrite->warnings,
+                     "the trace lacks some of the program's order, such as that of host functions "
+                     "or memory values: make sure that the new streams keep it");
     return conflicts_check(loosening, rewrite);
 }
 

@@ -4,8 +4,8 @@
 #include "model/spread/loosen.h"
 
 enum {
-    SLOT_ALIGNMENT =
-        1024 /* an address keeps its remainder, and so any alignment that kernels need */
+    /* An address keeps its remainder, and so any alignment that kernels need. */
+    SLOT_ALIGNMENT = 1024
 };
 
 struct slot {

@@ -2,6 +2,7 @@
 
 #include "model/changes/rewrite.h"
 #include "model/likeness.h"
+#include "model/unseen.h"
 
 /* One pass over the commands. The first learns the captured stretches, and the second finds them
  * again in all steps. */
@@ -11,9 +12,19 @@ struct pass {
     bool learns;
     stretch_array *found;
     uint32_t *open;  /* for each stream, the stretch that may go on there, or NONE */
-    uint32_t closed; /* stretches below this were ended by a wait for a whole device */
+    uint32_t closed; /* stretches below this were ended on all streams at once */
     bool in_graph;
 };
+
+/* Whether COMMAND's call gives the GPU work or order that the trace lacks, on whichever stream. */
+static bool command_is_obscure(const struct graph *graph, const struct command *command)
+{
+    const struct trace *trace = graph->trace;
+    const struct call *call = command->call == NONE ? NULL : &trace->calls.items[command->call];
+    bool empty = command->kind == COMMAND_GAP && !(command->flags & COMMAND_IMPLICIT);
+
+    return call && ((empty && call_launches(call)) || call_hides_order(trace, call));
+}
 
 /* The deed that COMMAND launches, if that can go to another stream; else NONE. */
 static uint32_t deed_of(const struct pass *pass, const struct command *command)
@@ -88,10 +99,10 @@ static int pass_run(struct stretches *stretches, const struct graph *graph, bool
         const struct command *command = &graph->commands.items[i];
         uint32_t deed = deed_of(&pass, command);
 
-        if (deed != NONE)
-            rc = launch_visit(&pass, i, deed);
-        else if (command->kind == COMMAND_DEVICE_SYNC)
+        if (command->kind == COMMAND_DEVICE_SYNC || command_is_obscure(graph, command))
             pass.closed = pass.found->count;
+        else if (deed != NONE)
+            rc = launch_visit(&pass, i, deed);
         else if (command->stream != NONE)
             pass.open[command->stream] = NONE;
         pass.in_graph = command_leaves_graph_open(command, pass.in_graph);

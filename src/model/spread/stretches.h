@@ -1,8 +1,9 @@
 /* Stretches: the only places in which more streams loosen a program's order.
  *
  * A stretch is launches with known footprints that one thread puts on one stream, in one step, with
- * nothing else on that stream between them and no wait of the host for it. It forks at its start
- * and joins at its end, so it stays ordered with everything outside it as it was. */
+ * nothing else on that stream between them, no wait of the host for it, and no call whose effect
+ * the trace lacks. It forks at its start and joins at its end, so it stays ordered with everything
+ * outside it as it was. */
 #pragma once
 
 #include "model/graph.h"

@@ -1,0 +1,14 @@
+/* Order that a program has and its trace lacks: host functions, waits for memory values, and the
+ * like. */
+#pragma once
+
+#include "trace/trace.h"
+
+/* Whether CALL may order work in such a way. */
+bool call_hides_order(const struct trace *trace, const struct call *call);
+
+/* Whether the recorder has counted any such call or graph node. */
+bool trace_hides_order(const struct trace *trace);
+
+/* The count of the trace's anomaly KIND. */
+int64_t anomaly_count(const struct trace *trace, const char *kind);
