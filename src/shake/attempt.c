@@ -20,6 +20,8 @@ enum {
     NOT_STARTED = 127
 };
 
+#define GRACE_NS (5 * NS_PER_S) /* for a run that is told to end */
+
 struct job {
     char *const *argv;
     int streams[3];
@@ -58,18 +60,18 @@ static _Noreturn void job_exec(const struct job *job, int report)
     _exit(write(report, &err, sizeof err) == sizeof err ? NOT_STARTED : NOT_STARTED - 1);
 }
 
-/* Returns 0 once PID has ended, leaving it to be reaped; else a signal to end, or -1 at the limit.
- */
-static int job_await(const struct job *job, pid_t pid)
+/* Returns 0 once PID has ended, leaving it to be reaped; else a signal to end, or -1 after
+ * TIMEOUT_NS, unless that is 0. */
+static int job_await(const struct job *job, pid_t pid, int64_t timeout_ns)
 {
-    int64_t deadline_ns = time_now_ns() + job->timeout_ns;
+    int64_t deadline_ns = time_now_ns() + timeout_ns;
 
     for (;;) {
         siginfo_t ended = {0};
 
         if (waitid(P_PID, pid, &ended, WEXITED | WNOHANG | WNOWAIT) || ended.si_pid)
             return 0;
-        if (job->timeout_ns && time_now_ns() > deadline_ns)
+        if (timeout_ns && time_now_ns() > deadline_ns)
             return -1;
 
         int number = sigtimedwait(&job->held, NULL, &(struct timespec){.tv_nsec = 50 * NS_PER_MS});
@@ -100,8 +102,14 @@ static int job_run(const struct job *job, int *status, bool *hung, struct error 
     if (pid < 0)
         return -1;
 
-    int ending = job_await(job, pid);
+    int ending = job_await(job, pid, job->timeout_ns);
 
+    /* Only a launcher such as torchrun can end the workers that it put in groups of their own. */
+    if (ending && !kill(-pid, SIGTERM)) {
+        int again = job_await(job, pid, GRACE_NS);
+
+        ending = again > 0 ? again : ending;
+    }
     /* Until the leader is reaped, its number can be no other group's. */
     kill(-pid, SIGKILL);
     waitpid(pid, &wait_status, 0);

@@ -117,6 +117,14 @@ static void hold_print(const struct hold *hold, const struct shake *shake, FILE 
     fputs(joint[1] == '>' ? "\n" : "", out);
 }
 
+static bool launches_overlap(const struct trace *trace)
+{
+    array_each (shape, &trace->shapes)
+        if (shape->flags & SHAPE_PROGRAMMATIC)
+            return true;
+    return false;
+}
+
 static const char *diagnosis(const struct shake *shake)
 {
     if (shake->serial.failed)
@@ -128,7 +136,7 @@ static const char *diagnosis(const struct shake *shake)
     if (shake->verdict == SHAKE_UNSTEADY)
         return "It did not fail serialised. If it fails often enough for that to tell, the cause "
                "is one of order: try more runs.";
-    if (!shake->no_pdl.failed)
+    if (!shake->no_pdl.failed && launches_overlap(shake->trace))
         return "It passes without overlapping launches: look at the kernels that are launched as "
                "programmatic dependents.";
     return "It passes when one op runs at a time, so this is a matter of order: something that "

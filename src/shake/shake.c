@@ -26,6 +26,7 @@ enum {
 
 enum manner {
     AS_IS,
+    UNTRIED, /* as is, under delays whose effect on the output's timings is not known yet */
     SERIAL,
     NO_PDL
 };
@@ -38,6 +39,11 @@ struct bench {
     uint32_t streak; /* failures in a row that are no coincidence */
     struct error *err;
 };
+
+static bool attempt_is_sound(const struct attempt *attempt, int expected_status)
+{
+    return !attempt->hung && attempt->status == expected_status && !attempt->check_status;
+}
 
 /* Fills SYMPTOM, and returns whether there is one; -1 on error. */
 static int attempt_judge(struct bench *bench, const struct attempt *attempt,
@@ -83,6 +89,20 @@ static int disturbed_attempt(struct bench *bench, const hold_array *holds, enum 
                        given ? GIVEN_DELAYS_NS : holds_total_ns(holds), NULL, bench->err);
 }
 
+/* Output that also changes when the same delays can reorder nothing is a timing, not a result. */
+static int timings_learn(struct bench *bench)
+{
+    struct shake *shake = bench->shake;
+    struct attempt attempt;
+    int rc = disturbed_attempt(bench, &shake->holds, SERIAL, &attempt);
+
+    if (!rc && attempt_is_sound(&attempt, shake->expected_status) &&
+        expectation_learn(&shake->expectation, attempt.output))
+        rc = error_memory(bench->err);
+    attempt_free(&attempt);
+    return rc;
+}
+
 /* Returns whether the run failed, or -1. The symptom of one that was only delayed is kept. */
 static int disturbed_run(struct bench *bench, const hold_array *holds, enum manner manner)
 {
@@ -92,7 +112,9 @@ static int disturbed_run(struct bench *bench, const hold_array *holds, enum mann
                      ? -1
                      : attempt_judge(bench, &attempt, &symptom);
 
-    if (failed > 0 && manner == AS_IS)
+    if (failed > 0 && manner == UNTRIED && symptom.kind == SYMPTOM_OUTPUT)
+        failed = timings_learn(bench) ? -1 : attempt_judge(bench, &attempt, &symptom);
+    if (failed > 0 && (manner == UNTRIED || manner == AS_IS))
         bench->shake->symptom = symptom;
     attempt_free(&attempt);
     return failed;
@@ -127,11 +149,6 @@ static int rate_measure(struct bench *bench, enum manner manner, uint32_t runs, 
 
 typedef ARRAY(struct attempt) attempt_array;
 
-static bool attempt_is_sound(const struct attempt *attempt, int expected_status)
-{
-    return !attempt->hung && attempt->status == expected_status && !attempt->check_status;
-}
-
 /* Runs more of them once they disagree. Success is expected if any run had it. */
 static int baselines_run(struct bench *bench, attempt_array *attempts)
 {
@@ -157,8 +174,7 @@ static int baselines_run(struct bench *bench, attempt_array *attempts)
     return 0;
 }
 
-/* A program may lose its race every time. If it then succeeds serialised, those runs are the norm.
- */
+/* A program may lose its race every time. If it succeeds serialised, those runs are the norm. */
 static int serial_baselines_run(struct bench *bench, const attempt_array *undisturbed)
 {
     struct shake *shake = bench->shake;
@@ -271,20 +287,6 @@ static int queues_choose(struct bench *bench)
     return 0;
 }
 
-/* Output that also changes when the same delays can reorder nothing is a timing, not a result. */
-static int timings_learn(struct bench *bench)
-{
-    struct shake *shake = bench->shake;
-    struct attempt attempt;
-    int rc = disturbed_attempt(bench, &shake->holds, SERIAL, &attempt);
-
-    if (!rc && attempt_is_sound(&attempt, shake->expected_status) &&
-        expectation_learn(&shake->expectation, attempt.output))
-        rc = error_memory(bench->err);
-    attempt_free(&attempt);
-    return rc;
-}
-
 /* Returns whether some run's delays, which are left in `holds`, make the program fail; or -1. */
 static int runs_try(struct bench *bench)
 {
@@ -297,10 +299,8 @@ static int runs_try(struct bench *bench)
             return error_memory(bench->err);
         diagnostic_print("shaken run %u of %u", ++shake->shaken.runs, options->runs);
 
-        int failed = disturbed_run(bench, &shake->holds, AS_IS);
+        int failed = disturbed_run(bench, &shake->holds, UNTRIED);
 
-        if (failed > 0 && shake->symptom.kind == SYMPTOM_OUTPUT)
-            failed = timings_learn(bench) ? -1 : disturbed_run(bench, &shake->holds, AS_IS);
         shake->shaken.failed += failed > 0;
         if (failed > 0)
             failed = failure_confirm(bench, &shake->holds);

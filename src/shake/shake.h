@@ -47,8 +47,7 @@ struct shake {
     struct rate reproduced, serial, no_pdl;
     struct symptom symptom;
     hold_array holds;  /* empty if the recorder's presence was enough, or the delays were given */
-    bool needs_serial; /* it failed in every undisturbed run, and in no serialised one that followed
-                        */
+    bool needs_serial; /* it failed in every undisturbed run, and then in no serialised one */
     int expected_status;
     struct expectation expectation;
     struct trace *trace; /* of a run with no delays */

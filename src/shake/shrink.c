@@ -62,8 +62,7 @@ static int number_shrink(struct search *search)
     return 0;
 }
 
-/* The earlier half is tried first, so that the first instance of a race is the one that is named.
- */
+/* The earlier half is tried first, so that it is a race's first instance that is named. */
 static int launches_shrink(struct search *search, uint32_t index)
 {
     for (int half = 0; half < 2;) {

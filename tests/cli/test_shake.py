@@ -81,6 +81,22 @@ def test_a_race_is_found_in_a_program_that_fails_anyway(fake, tmp_path):
     assert [delay["ranges"] for delay in shake(fake, script, status=1)["delays"]] == [["produce"]]
 
 
+def test_output_that_differs_only_once_is_reported(fake, tmp_path):
+    count = tmp_path / "count"  # of the runs: three undisturbed, one recorded, and the first shaken
+    script = f"{SCENES} steps 3; echo >> {count}; echo sum $(($(wc -l < {count}) == 5))"
+    found = shake(fake, script, "--runs", 2, status=1)
+    assert (found["verdict"], found["shaken"]) == ("unsteady", {"failed": 1, "runs": 2})
+    assert found["symptom"]["printed"] == "sum 1"
+
+
+def test_overlapping_launches_are_not_blamed_where_there_are_none(fake, tmp_path):
+    count = tmp_path / "count"  # runs 5 to 12 are those with the delay as it is
+    script = f"{SCENES} steps 3; echo >> {count}; test $((($(wc -l < {count}) + 3) / 8)) != 1"
+    delay = ["--delay", "kernel:*=50us"]
+    said = weir("shake", *delay, "--", "sh", "-c", script, env=fake.env, status=1).stdout
+    assert "fails under delays" in said and "programmatic" not in said
+
+
 def test_a_program_that_always_fails_is_tried_serialised(fake):
     # Only the undisturbed runs have no spool, so this loses its "race" whatever the machine's load.
     found = shake(fake, f'{REPAIRED} && test -n "$WEIR_SPOOL"', status=1)
@@ -99,8 +115,8 @@ def lives(pid):
         return False
 
 
-def await_true(condition):
-    deadline = time.monotonic() + 30
+def await_true(condition, patience=30):
+    deadline = time.monotonic() + patience
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
@@ -112,6 +128,14 @@ def test_hung_runs_are_killed_with_their_children(fake, tmp_path):
     done = weir("shake", "--timeout", "100ms", "--", "sh", "-c", script, env=fake.env, status=2)
     assert "ended in time" in done.stderr
     await_true(lambda: not any(map(lives, pids.read_text().split())))
+
+
+def test_a_hung_launcher_may_end_workers_that_have_left_its_group(fake, tmp_path):
+    """As torchrun does."""
+    pids = tmp_path / "pids"
+    script = f"trap 'kill $!; exit' TERM; setsid sleep 20 & echo $! >> {pids}; wait"
+    weir("shake", "--timeout", "200ms", "--", "sh", "-c", script, env=fake.env, status=2)
+    await_true(lambda: not any(map(lives, pids.read_text().split())), patience=10)
 
 
 def test_an_interrupt_leaves_nothing_behind(fake, tmp_path):
