@@ -9,8 +9,8 @@
 #define LIBRARY "libcublas.so." TEXT_OF(CUBLAS_VER_MAJOR)
 
 enum {
-    WORKSPACE_BYTES = 32 << 20
-}; /* what cuBLAS wants on Hopper */
+    WORKSPACE_BYTES = 32 << 20 /* what cuBLAS wants on Hopper */
+};
 
 #define FUNCTIONS(X)                                                                               \
     X(cublasCreate_v2)                                                                             \

@@ -7,11 +7,11 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/child.h"
 #include "base/time.h"
 
 /* A pthread barrier cannot be broken when a worker dies, so workers poll instead. */
@@ -32,23 +32,6 @@ struct team {
     atomic_bool failed;
     struct error failure; /* written by the one who set `failed` */
 };
-
-void *shared_new(size_t size_bytes, struct error *err)
-{
-    void *memory =
-        mmap(NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-
-    if (memory != MAP_FAILED)
-        return memory;
-    error_memory(err);
-    return NULL;
-}
-
-void shared_free(void *memory, size_t size_bytes)
-{
-    if (memory)
-        munmap(memory, size_bytes);
-}
 
 static void team_fail(struct team *team, const struct error *err)
 {
@@ -134,11 +117,11 @@ static void processes_run(struct team *team)
 
 int team_run(enum team_kind kind, int count, team_work *work, void *context, struct error *err)
 {
-    struct team *team = shared_new(sizeof *team, err);
+    struct team *team = shared_new(sizeof *team);
 
     assert(count >= 1 && count <= TEAM_MAX);
     if (!team)
-        return -1;
+        return error_memory(err);
     team->count = count;
     team->work = work;
     team->context = context;
@@ -155,6 +138,6 @@ int team_run(enum team_kind kind, int count, team_work *work, void *context, str
 
     if (rc)
         *err = team->failure;
-    shared_free(team, sizeof *team);
+    shared_free(team);
     return rc;
 }

@@ -1,8 +1,6 @@
 /* Workers that run side by side, as threads or as forked processes. */
 #pragma once
 
-#include <stddef.h>
-
 #include "base/error.h"
 
 enum {
@@ -20,12 +18,8 @@ typedef int team_work(struct team *team, int index, void *context, struct error 
 
 /* Runs WORK once for each index below COUNT, and fails with the first error of any. A lone thread
  * is the caller's own. Processes cannot use CUDA if the caller has started it, and their results
- * must go to memory from shared_new(). */
+ * must go to memory from shared_new() (base/child.h). */
 int team_run(enum team_kind kind, int count, team_work *work, void *context, struct error *err);
 
 /* Waits until all workers are here. Fails, and does not hang, if one of them has failed or died. */
 int team_line_up(struct team *team, struct error *err);
-
-/* Zeroed memory that forked processes share. shared_free() accepts NULL. */
-void *shared_new(size_t size_bytes, struct error *err);
-void shared_free(void *memory, size_t size_bytes);

@@ -3,14 +3,10 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/child.h"
 #include "base/number.h"
 #include "base/stats.h"
 #include "base/time.h"
-
-static size_t timing_bytes(const struct timing *timing)
-{
-    return sizeof(int64_t) * timing->workers * timing->run.rounds * (2 + timing->run.steps);
-}
 
 int timing_open(struct timing *timing, const struct run_options *run, int workers,
                 struct error *err)
@@ -18,9 +14,9 @@ int timing_open(struct timing *timing, const struct run_options *run, int worker
     size_t rounds = (size_t)workers * run->rounds;
 
     *timing = (struct timing){.run = *run, .workers = workers};
-    timing->starts_ns = shared_new(timing_bytes(timing), err);
+    timing->starts_ns = shared_new(sizeof(int64_t) * rounds * (2 + run->steps));
     if (!timing->starts_ns)
-        return -1;
+        return error_memory(err);
     timing->ends_ns = timing->starts_ns + rounds;
     timing->steps_ns = timing->ends_ns + rounds;
     return 0;
@@ -28,7 +24,7 @@ int timing_open(struct timing *timing, const struct run_options *run, int worker
 
 void timing_close(struct timing *timing)
 {
-    shared_free(timing->starts_ns, timing_bytes(timing));
+    shared_free(timing->starts_ns);
 }
 
 static void step_run(const struct stepper *stepper, CUevent end)

@@ -3,8 +3,8 @@
 #include "base/number.h"
 
 enum {
-    REUSE_CANDIDATES = 8
-}; /* the most recently freed buffers that are looked at */
+    REUSE_CANDIDATES = 8 /* the most recently freed buffers that are looked at */
+};
 
 static void marks_merge(struct lane_marks *marks, const struct lane_marks *more)
 {

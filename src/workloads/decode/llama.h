@@ -8,8 +8,8 @@
 #define RMS_NORM_EPSILON 1e-5f
 
 enum {
-    LLAMA_MLP_FACTOR = 4
-}; /* the MLP's width over the model's */
+    LLAMA_MLP_FACTOR = 4 /* the MLP's width over the model's */
+};
 
 /* Weights are [outputs][inputs]. */
 struct llama_layer {

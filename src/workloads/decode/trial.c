@@ -1,10 +1,11 @@
 #include "workloads/decode/trial.h"
 
+#include "base/child.h"
 #include "workloads/decode/llama.h"
 
 enum {
-    READBACK_PERIOD = 10
-}; /* steps */
+    READBACK_PERIOD = 10 /* steps */
+};
 
 struct decoder {
     struct llama llama;
@@ -84,10 +85,11 @@ int trial_run(struct trial *trial, const struct decode_options *options, enum te
               int workers, struct error *err)
 {
     *trial = (struct trial){.options = options, .kind = kind};
-    trial->checksums = shared_new(TEAM_MAX * sizeof *trial->checksums, err);
+    trial->checksums = shared_new(TEAM_MAX * sizeof *trial->checksums);
+    if (!trial->checksums)
+        return error_memory(err);
     /* Loading the driver is not thread-safe, and unlike starting it, it is harmless to a fork. */
-    if (!trial->checksums || driver_load(err) ||
-        timing_open(&trial->timing, &options->run, workers, err) ||
+    if (driver_load(err) || timing_open(&trial->timing, &options->run, workers, err) ||
         team_run(kind, workers, worker_decode, trial, err))
         return -1;
     for (int i = 0; i < workers; i++)
@@ -99,5 +101,5 @@ int trial_run(struct trial *trial, const struct decode_options *options, enum te
 void trial_close(struct trial *trial)
 {
     timing_close(&trial->timing);
-    shared_free(trial->checksums, TEAM_MAX * sizeof *trial->checksums);
+    shared_free(trial->checksums);
 }
