@@ -1,6 +1,5 @@
 /* weir advise */
 #include "base/text.h"
-#include "cli/footprints.h"
 #include "cli/question.h"
 #include "report/advice.h"
 
@@ -82,7 +81,7 @@ static char *subject_arguments_new(const struct subject *subject)
 
     if (!out)
         return NULL;
-    fputs(*subject->path == '-' ? "./" : "", out);
+    fputs(*subject->path == '-' && subject->path[1] ? "./" : "", out);
     text_print_quoted(out, subject->path);
     option_print(out, "--step", subject->step);
     option_print(out, "--gpu-profile", subject->options.gpu_profile);

@@ -75,6 +75,8 @@ static int dispatch(int argc, char **argv, struct error *err)
         return -1;
     snprintf(title, sizeof title, "weir %s", command->name);
     argv[1] = title;
+    if (argc == 3 && !strcmp(argv[2], "-h"))
+        argv[2] = "--help";
     return command->run(argc - 1, argv + 1, err);
 }
 

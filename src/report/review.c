@@ -113,7 +113,7 @@ static void pace_print(FILE *out, const struct study *study)
                 share_show(starved_ns, scope_ns(review)).text);
 }
 
-static void profiler_print(FILE *out, const struct study *study)
+static void profiler_print(FILE *out, const struct study *study, const struct scope_options *scope)
 {
     const struct review *review = study->recorded, *unprofiled = study->unprofiled;
     const char *cost = study->estimated ? "estimated cost" : "measured cost";
@@ -125,7 +125,10 @@ static void profiler_print(FILE *out, const struct study *study)
         entry_print(out, "Profiler", "its %s makes no difference here", cost);
         return;
     }
-    sentence_add(&text, "%s would take about %s", unprofiled->steps.count ? "a step" : "this",
+
+    const char *whole = unprofiled->steps.count ? "a step" : "this";
+
+    sentence_add(&text, "%s would take about %s", scope->range ? "that work" : whole,
                  mean_show(time_ns).text);
     if (study->doubt >= NOTABLE_SHARE)
         sentence_add(&text, " (give or take %.0f%%)", 100 * study->doubt);
@@ -253,7 +256,7 @@ int review_print(FILE *out, const struct study *study, const struct review_layou
     steps_print(out, review, layout->scope);
     pace_print(out, study);
     if (study->unprofiled)
-        profiler_print(out, study);
+        profiler_print(out, study, layout->scope);
     if (usage_print(out, review, layout->rows, err) || path_print(out, review, layout->rows, err))
         return -1;
     fputc('\n', out);

@@ -32,6 +32,7 @@ def test_a_message_is_one_write_so_that_processes_can_share_stderr():
 def test_each_command_has_help_with_an_example_and_refuses_unknown_options():
     for command in commands():
         assert f"weir {command}" in weir(command, "--help").stdout.split("Example")[1]
+        assert weir(command, "-h").stdout == weir(command, "--help").stdout
         assert not weir(command, "--no-such-option", status=2).stdout
         assert f"did you mean '{command}'" in weir(command + "x", status=2).stderr
 

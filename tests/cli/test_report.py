@@ -84,6 +84,11 @@ def test_a_range_limits_everything(training):
     assert list(times(result["ops"])) == ["gemm"] and not result["blocking_calls"]
 
 
+def test_a_ranges_time_without_the_profiler_is_not_called_a_step():
+    shown = weir("report", TRACES / "train.sqlite", "--range", "backward").stdout
+    assert "that work would take about" in shown
+
+
 def test_the_text(training):
     shown = text(training)
     assert "the GPU sets the pace" in shown and "2.11 ms each" in shown

@@ -197,8 +197,8 @@ static void capture_report(const struct capture *capture)
                  "data or deciding what to launch would stay in a real program",
                  duration_show((int64_t)(capture->removed_ns / capture->steps)).text);
     if (capture->holder.launches > capture->steps)
-        warnings_add(warnings, "--graph makes %u launches of %u steps, as %s cut them",
-                     capture->holder.launches, capture->steps,
+        warnings_add(warnings, "--graph makes %u launches of %u step%s, as %s cut them",
+                     capture->holder.launches, capture->steps, capture->steps == 1 ? "" : "s",
                      capture->holder.intrusions ? "host waits or other threads on their streams"
                                                 : "host waits");
 }
