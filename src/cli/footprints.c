@@ -1,43 +1,6 @@
 /* weir footprints: finds and sums up the bytes that a capture's ops touch. */
-#include "cli/footprints.h"
-
-#include "cli/restart.h"
-#include "footprint/footprint.h"
 #include "report/footprints.h"
-#include "trace/capture/amend.h"
-#include "trace/store.h"
-
-static int footprints_make(struct subject *subject, bool amend, struct error *err)
-{
-    struct error refusal = {0};
-
-    if (footprints_find(subject->trace, &subject->warnings, err))
-        return -1;
-    if (amend && capture_amend(subject->trace, &refusal))
-        warnings_add(&subject->warnings,
-                     "the footprints could not be added to %s (%s), and last for this run only: "
-                     "`weir footprints TRACE -o COPY` keeps them",
-                     subject->path, refusal.text);
-    return 0;
-}
-
-int footprints_need(struct subject *subject, const char *output, struct error *err)
-{
-    const struct trace *trace = subject->trace;
-
-    if (capture_need(trace, err) ||
-        (!trace->capture->has_footprints && cli_make_room(trace->capture, err)))
-        return -1;
-
-    struct outfile *out = output ? subject_output_open(subject, output, err) : NULL;
-    bool failed = (output && !out) ||
-                  (!trace->capture->has_footprints && footprints_make(subject, !output, err)) ||
-                  footprints_doubt(trace, &subject->warnings, err) ||
-                  (out && trace_save(trace, out, err));
-
-    outfile_close(out);
-    return failed ? -1 : 0;
-}
+#include "cli/subject.h"
 
 enum {
     OPTION_JSON = 256

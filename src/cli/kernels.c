@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "cli/footprints.h"
 #include "cli/restart.h"
 #include "replay/vet.h"
 

@@ -1,6 +1,5 @@
 #include "cli/question.h"
 
-#include "cli/footprints.h"
 #include "cli/kernels.h"
 #include "model/simulate.h"
 #include "model/verdict.h"

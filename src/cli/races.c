@@ -1,7 +1,7 @@
 /* weir races */
 #include "report/races.h"
+#include "cli/subject.h"
 
-#include "cli/footprints.h"
 #include "cli/restart.h"
 #include "replay/verify.h"
 

@@ -1,5 +1,10 @@
 #include "cli/subject.h"
 
+#include "cli/restart.h"
+#include "footprint/footprint.h"
+#include "trace/capture/amend.h"
+#include "trace/store.h"
+
 enum {
     OPTION_STEP = 0x1000,
     OPTION_KEEP_OVERHEAD,
@@ -74,6 +79,38 @@ struct outfile *subject_output_open(const struct subject *subject, const char *p
 {
     return cli_output_open(
         path, (const char *[]){subject->path, subject->options.gpu_profile, NULL}, err);
+}
+
+static int footprints_make(struct subject *subject, bool amend, struct error *err)
+{
+    struct error refusal = {0};
+
+    if (footprints_find(subject->trace, &subject->warnings, err))
+        return -1;
+    if (amend && capture_amend(subject->trace, &refusal))
+        warnings_add(&subject->warnings,
+                     "the footprints could not be added to %s (%s), and last for this run only: "
+                     "`weir footprints TRACE -o COPY` keeps them",
+                     subject->path, refusal.text);
+    return 0;
+}
+
+int footprints_need(struct subject *subject, const char *output, struct error *err)
+{
+    const struct trace *trace = subject->trace;
+
+    if (capture_need(trace, err) ||
+        (!trace->capture->has_footprints && cli_make_room(trace->capture, err)))
+        return -1;
+
+    struct outfile *out = output ? subject_output_open(subject, output, err) : NULL;
+    bool failed = (output && !out) ||
+                  (!trace->capture->has_footprints && footprints_make(subject, !output, err)) ||
+                  footprints_doubt(trace, &subject->warnings, err) ||
+                  (out && trace_save(trace, out, err));
+
+    outfile_close(out);
+    return failed ? -1 : 0;
 }
 
 void subject_close(struct subject *subject)

@@ -26,5 +26,14 @@ int subject_load(struct subject *subject, struct error *err);
 struct outfile *subject_output_open(const struct subject *subject, const char *path,
                                     struct error *err);
 
+/* Fails unless the trace of the loaded SUBJECT has a capture. If that has no footprints, finds them
+ * on the GPU, adds them and their `data` edges to the trace, and stores both in its file; where
+ * that cannot be written, they last for this run, with a warning. With an OUTPUT, which may be
+ * NULL, the file is left alone and the whole trace is written there.
+ *
+ * It forks, and may start weir anew (cli/restart.h): call it with no other threads, and before any
+ * output or use of CUDA. The model stays valid. */
+int footprints_need(struct subject *subject, const char *output, struct error *err);
+
 /* Writes the warnings to stderr, and frees what was loaded. Call it whether or not that failed. */
 void subject_close(struct subject *subject);

@@ -10,11 +10,6 @@ enum {
     RANGE_LIMIT = 1 << 15 /* for one kind of access by one deed, or for one tensor */
 };
 
-static inline uint64_t touch_end(const struct touch *touch)
-{
-    return touch->address + (uint64_t)touch->size_bytes;
-}
-
 /* Joins the TOUCHES of one deed, of which those with the same access do not overlap. Where more
  * than RANGE_LIMIT of those remain, the narrowest gaps are bridged, and so are no longer exact. */
 void touches_thin(touch_array *touches);

@@ -37,7 +37,7 @@ enum segment_kind {
 
 extern const char *const segment_kind_names[SEGMENT_KINDS];
 
-struct segment {
+struct path_segment {
     int64_t start_ns, end_ns;
     uint32_t op, call; /* or NONE */
     uint8_t kind;      /* enum segment_kind */
@@ -53,10 +53,10 @@ struct idle {
 };
 
 struct explanation {
-    struct op_reason *ops;      /* for each op of the trace */
-    ARRAY(struct segment) path; /* the critical path, in order; it covers the span exactly */
-    ARRAY(struct idle) idle;    /* all idle time of every card, each card's in order */
-    uint32_t *stragglers;       /* for each collective, the op that joined it last, or NONE */
+    struct op_reason *ops;           /* for each op of the trace */
+    ARRAY(struct path_segment) path; /* the critical path, in order; it covers the span exactly */
+    ARRAY(struct idle) idle;         /* all idle time of every card, each card's in order */
+    uint32_t *stragglers;            /* for each collective, the op that joined it last, or NONE */
 };
 
 /* Explains MODEL's trace as it was timed, the profiler's cost included, in O(n). The caller owns

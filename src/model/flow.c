@@ -13,7 +13,7 @@ int cells_cut(struct cells *cells, const struct capture *capture)
 
     array_each (touch, &capture->touches)
         if (array_push(&cells->bounds, touch->address) ||
-            array_push(&cells->bounds, touch->address + (uint64_t)touch->size_bytes))
+            array_push(&cells->bounds, touch_end(touch)))
             return -1;
     array_sort(&cells->bounds, bound_compare);
     array_each (bound, &cells->bounds)
@@ -107,7 +107,7 @@ int dependences_find(dependence_array *dependences, const struct capture *captur
     failed = failed || !flow.writers || !flow.newest_readers || !flow.latest ||
              array_push(&flow.readers, (struct reader){NONE, NONE, NONE, NONE});
     array_each (touch, &capture->touches) {
-        uint32_t end = cell_at(&cells, touch->address + (uint64_t)touch->size_bytes);
+        uint32_t end = cell_at(&cells, touch_end(touch));
 
         for (uint32_t cell = cell_at(&cells, touch->address); !failed && cell < end; cell++)
             failed = touch_writes(touch) ? cell_write(&flow, cell, touch)

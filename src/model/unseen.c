@@ -1,7 +1,5 @@
 #include "model/unseen.h"
 
-#include <string.h>
-
 #include "base/text.h"
 
 bool call_hides_order(const struct trace *trace, const struct call *call)
@@ -12,7 +10,7 @@ bool call_hides_order(const struct trace *trace, const struct call *call)
     };
 
     if (call->role == CALL_GRAPH_LAUNCH)
-        return anomaly_count(trace, "unmodelled_node");
+        return trace_anomaly_count(trace, "unmodelled_node");
     if (call->role != CALL_OTHER)
         return call->stream == NONE &&
                (call->role == CALL_RECORD || call->role == CALL_STREAM_WAIT ||
@@ -25,14 +23,7 @@ bool call_hides_order(const struct trace *trace, const struct call *call)
 
 bool trace_hides_order(const struct trace *trace)
 {
-    return anomaly_count(trace, "unmodelled_call") || anomaly_count(trace, "unmodelled_node") ||
-           anomaly_count(trace, "call_without_stream");
-}
-
-int64_t anomaly_count(const struct trace *trace, const char *kind)
-{
-    array_each (anomaly, &trace->anomalies)
-        if (!strcmp(trace_name(trace, anomaly->kind), kind))
-            return anomaly->count;
-    return 0;
+    return trace_anomaly_count(trace, "unmodelled_call") ||
+           trace_anomaly_count(trace, "unmodelled_node") ||
+           trace_anomaly_count(trace, "call_without_stream");
 }

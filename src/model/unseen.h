@@ -9,6 +9,3 @@ bool call_hides_order(const struct trace *trace, const struct call *call);
 
 /* Whether the recorder has counted any such call or graph node. */
 bool trace_hides_order(const struct trace *trace);
-
-/* The count of the trace's anomaly KIND. */
-int64_t anomaly_count(const struct trace *trace, const char *kind);

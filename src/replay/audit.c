@@ -17,7 +17,7 @@ static struct history *histories_new(const struct cells *cells, const struct cap
     for (uint32_t i = 0; histories && i < cells->bounds.count; i++)
         histories[i] = (struct history){NONE, NONE, false};
     array_each (touch, &capture->touches) {
-        uint32_t end = cell_at(cells, touch->address + (uint64_t)touch->size_bytes);
+        uint32_t end = cell_at(cells, touch_end(touch));
 
         for (uint32_t cell = cell_at(cells, touch->address); histories && cell < end; cell++) {
             struct history *history = &histories[cell];
@@ -238,7 +238,7 @@ static void difference_name(struct verification *verification, const struct audi
     verification->op = capture->deeds.items[parcel->writer].op;
     verification->address = parcel_address(audit, parcel) + audit->scheduled[index].first;
     verification->after_atomics = doubts[parcel->writer] & DEED_AFTER_ATOMIC;
-    while (touch->address + (uint64_t)touch->size_bytes <= verification->address)
+    while (touch_end(touch) <= verification->address)
         touch++;
     verification->buffer = touch->address;
     verification->buffer_bytes = touch->size_bytes;

@@ -108,11 +108,6 @@ struct role *roles_new(struct graph *graph, enum repertoire repertoire, bool eve
     return NULL;
 }
 
-static const char *op_name(const struct trace *trace, uint32_t op)
-{
-    return trace_name(trace, trace->ops.items[op].name);
-}
-
 static void opaque_judge(struct warnings *warnings, const struct trace *trace)
 {
     const struct capture *capture = trace->capture;
@@ -127,7 +122,7 @@ static void opaque_judge(struct warnings *warnings, const struct trace *trace)
         if (more == NONE)
             continue;
         warnings_add(warnings, "%s run as stand-ins: %u of the captured ops, such as %.100s",
-                     capture_name(capture, deed->reason), more + 1, op_name(trace, deed->op));
+                     capture_name(capture, deed->reason), more + 1, trace_op_name(trace, deed->op));
         map_put(&counts, deed->reason, 0, NONE);
     }
     map_free(&counts);
@@ -156,6 +151,6 @@ void roles_judge(struct warnings *warnings, const struct graph *graph, const str
         warnings_add(warnings,
                      "kernels that are like none in the capture run as stand-ins: %u of the %u ops "
                      "of the steady steps, such as %.100s",
-                     unlike, counted, op_name(trace, example));
+                     unlike, counted, trace_op_name(trace, example));
     free(likenesses);
 }

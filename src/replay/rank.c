@@ -2,20 +2,15 @@
 
 #include "base/number.h"
 
-static uint32_t op_process(const struct trace *trace, uint32_t op)
-{
-    return trace_stream_device(trace, trace->ops.items[op].stream)->process;
-}
-
 /* Sets, for each process of TRACE, whether it is of RANK. */
 static int recorded_choose(const struct trace *trace, int32_t rank, bool *chosen, struct error *err)
 {
     int32_t lowest = INT32_MAX, highest = -1, counted = 0;
     bool ranked = false, found = false;
 
-    for (uint32_t i = 0; i < trace->ops.count; i++) {
-        chosen[op_process(trace, i)] = true;
-        ranked |= trace->processes.items[op_process(trace, i)].rank >= 0;
+    array_each (op, &trace->ops) {
+        chosen[op_process(trace, op)] = true;
+        ranked |= trace->processes.items[op_process(trace, op)].rank >= 0;
     }
     for (uint32_t i = 0; i < trace->processes.count; i++) {
         if (!chosen[i])
@@ -72,7 +67,7 @@ int graph_keep_rank(struct graph *graph, int32_t rank, struct error *err)
         uint32_t op =
             command->kind == COMMAND_LAUNCH ? graph->tasks.items[command->subject].op : NONE;
 
-        if (!rc && op != NONE && chosen[op_process(graph->trace, op)])
+        if (!rc && op != NONE && chosen[op_process(graph->trace, &graph->trace->ops.items[op])])
             kept[graph->threads.items[command->thread].process] = true;
     }
     if (!rc)

@@ -20,11 +20,6 @@ enum {
     OP_WIDTH = 36,
 };
 
-static const char *op_name(const struct trace *trace, uint32_t op)
-{
-    return trace_name(trace, trace->ops.items[op].name);
-}
-
 static uint32_t awaited_piece(const struct segment_wait *wait)
 {
     return wait->segment == NONE ? 0 : wait->segment + 1;
@@ -70,7 +65,7 @@ static void segment_add(struct table *table, const struct arrangement *arrangeme
     else
         table_cell(table, "%u-%u", segment->position, segment->position + segment->op_count - 1);
     table_cells(table, duration_show(segment->duration_ns).text,
-                name_shorten(op_name(trace, segment->op), OP_WIDTH).text);
+                name_shorten(trace_op_name(trace, segment->op), OP_WIDTH).text);
 }
 
 static int segments_print(FILE *out, const struct arrangement *arrangement,
@@ -199,7 +194,7 @@ static void segment_write(struct json *json, const struct arrangement *arrangeme
         json_integer(json, "instance", segment->instance);
         json_integer(json, "position", segment->position);
         json_integer(json, "op", segment->op);
-        json_string(json, "name", op_name(trace, segment->op));
+        json_string(json, "name", trace_op_name(trace, segment->op));
         json_integer(json, "duration_ns", segment->duration_ns);
     }
     json_close_object(json);
@@ -225,7 +220,7 @@ static void found_write(struct json *json, const struct arrangement *arrangement
             continue;
         json_open_object(json, NULL);
         json_integer(json, "op", transplant->op);
-        json_string(json, "name", op_name(trace, transplant->op));
+        json_string(json, "name", trace_op_name(trace, transplant->op));
         json_integer(json, "bytes", transplant->size_bytes);
         json_close_object(json);
     }

@@ -5,8 +5,6 @@
 #include "report/table.h"
 #include "trace/capture/capture.h"
 
-static const char *const access_names[] = {"read", "write", "atomic"};
-
 struct totals {
     int64_t bytes[LENGTH(access_names)][2]; /* summed over the ops: conservative, then exact */
     uint32_t conservative_ops, edges;

@@ -62,7 +62,6 @@ static void stack_write(struct json *json, const struct capture *capture, uint32
 static void side_write(struct json *json, const char *key, const struct races_report *report,
                        uint32_t deed, uint8_t access)
 {
-    static const char *const access_names[] = {"read", "write", "atomic"};
     const struct trace *trace = report->trace;
 
     if (deed == NONE) {

@@ -9,11 +9,6 @@ enum {
     INDENT = 2
 };
 
-static const char *op_name(const struct trace *trace, uint32_t op)
-{
-    return trace_name(trace, trace->ops.items[op].name);
-}
-
 /* Rounded down, so that 100% means all. */
 static double share_percent(int64_t part, int64_t whole)
 {
@@ -32,7 +27,8 @@ static void difference_print(const struct verification *verification, const stru
         out, INDENT,
         "The first op to leave wrong bytes is %u, %s on stream %" PRId64 ": at byte %" PRIu64
         " of the %s that it wrote at 0x%" PRIx64 " (%s memory%s%s).",
-        verification->op, name_shorten(op_name(trace, verification->op), SHORT_NAME_WIDTH).text,
+        verification->op,
+        name_shorten(trace_op_name(trace, verification->op), SHORT_NAME_WIDTH).text,
         trace->streams.items[op->stream].id, verification->address - verification->buffer,
         size_show(verification->buffer_bytes).text, verification->buffer,
         region_kind_names[region->kind], region->name ? ": " : "",
@@ -60,7 +56,7 @@ static void omissions_print(const struct verification *verification, const struc
             "Not checked: %s that depend on kernels whose results vary on one stream too, "
             "the first of which is op %u, %s.",
             size_show(verification->varying_bytes).text, verification->varying_op,
-            name_shorten(op_name(trace, verification->varying_op), SHORT_NAME_WIDTH).text);
+            name_shorten(trace_op_name(trace, verification->varying_op), SHORT_NAME_WIDTH).text);
 }
 
 static void verification_print(const struct verification *verification, const char *changes,
@@ -121,7 +117,7 @@ static void json_op(struct json *json, const char *key, const struct trace *trac
     }
     json_open_object(json, key);
     json_integer(json, "id", op);
-    json_string(json, "name", op_name(trace, op));
+    json_string(json, "name", trace_op_name(trace, op));
     json_close_object(json);
 }
 

@@ -141,7 +141,7 @@ static const char *row_op(const struct trace *trace, const struct op *op)
         return NULL;
 
     const struct call *call = &trace->calls.items[op->call];
-    uint32_t process = trace_stream_device(trace, op->stream)->process;
+    uint32_t process = op_process(trace, op);
 
     if (!call_launches(call) || call->stream == NONE ||
         trace->threads.items[call->thread].process != process)

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/number.h"
+#include "base/text.h"
 #include "trace/capture/capture.h"
 
 const char *const stream_kind_names[] = {"non-blocking", "blocking", "legacy"};
@@ -84,6 +85,14 @@ int trace_add_anomaly(struct trace *trace, const char *kind, int64_t count, cons
     return added.kind == NONE || added.detail == NONE ? -1 : array_push(&trace->anomalies, added);
 }
 
+int64_t trace_anomaly_count(const struct trace *trace, const char *kind)
+{
+    array_each (anomaly, &trace->anomalies)
+        if (!strcmp(trace_name(trace, anomaly->kind), kind))
+            return anomaly->count;
+    return 0;
+}
+
 int trace_set_meta(struct trace *trace, const char *key, const char *format, ...)
 {
     va_list args;
@@ -131,4 +140,25 @@ bool trace_capture_times(const struct trace *trace, int64_t *from_ns, int64_t *u
 uint32_t trace_call_at(const struct trace *trace, int64_t time_ns)
 {
     return LEADING(trace->calls.count, trace->calls.items[at].start_ns < time_ns);
+}
+
+bool op_is_collective(const struct trace *trace, const struct op *op)
+{
+    const char *name = trace_name(trace, op->name);
+
+    if (op->collective != NONE)
+        return true;
+    name += text_starts(name, "void ") ? strlen("void ") : 0;
+    return op->kind == OP_KERNEL &&
+           (text_starts(name, "ncclKernel") || text_starts(name, "ncclDevKernel") ||
+            text_starts(name, "ncclSymDevKernel") || text_starts(name, "rcclGenericKernel") ||
+            text_matches("nccl*RingLLKernel*", name));
+}
+
+bool trace_has_collectives(const struct trace *trace)
+{
+    array_each (op, &trace->ops)
+        if (op_is_collective(trace, op))
+            return true;
+    return false;
 }

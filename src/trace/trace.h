@@ -237,9 +237,10 @@ struct meta {
 #define META_PRODUCER "producer"   /* record, simulate, replay, pytorch or nsys */
 #define META_ORIGIN_NS "origin_ns" /* time 0, in nanoseconds since 1970 */
 #define META_OVERHEAD "overhead"   /* "measured" in call.overhead_ns; "none"; absent: unknown */
-#define META_OP_OVERHEAD_NS                                                                        \
-    "op_overhead_ns"   /* what recording adds to a kernel's time on the GPU                        \
-                        */
+/* What recording adds to a kernel's time on the GPU. */
+#define META_OP_OVERHEAD_NS "op_overhead_ns"
+/* The start of the meta key that holds the UUID of the card with some `device.gpu`. */
+#define META_GPU_UUID "gpu_uuid."
 #define META_CUT "cut" /* present when the end is missing; says why */
 /* When a capture began and ceased to hold the program up. A copy without the capture keeps them. */
 #define META_CAPTURE_FROM_NS "capture_from_ns"
@@ -289,6 +290,9 @@ uint32_t trace_add_shape(struct trace *trace, const struct shape *shape);
  * Returns -1 when out of memory. */
 int trace_add_anomaly(struct trace *trace, const char *kind, int64_t count, const char *detail);
 
+/* The count of the anomaly KIND; 0 if there is none. */
+int64_t trace_anomaly_count(const struct trace *trace, const char *kind);
+
 /* Sets or replaces a value. Returns -1 when out of memory. */
 int trace_set_meta(struct trace *trace, const char *key, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
@@ -311,6 +315,25 @@ static inline const struct device *trace_stream_device(const struct trace *trace
 {
     return &trace->devices.items[trace->streams.items[stream].device];
 }
+
+static inline const char *trace_op_name(const struct trace *trace, uint32_t op)
+{
+    return trace_name(trace, trace->ops.items[op].name);
+}
+
+static inline uint32_t op_process(const struct trace *trace, const struct op *op)
+{
+    return trace_stream_device(trace, op->stream)->process;
+}
+
+static inline uint32_t op_gpu(const struct trace *trace, const struct op *op)
+{
+    return trace_stream_device(trace, op->stream)->gpu;
+}
+
+/* Whether OP is part of a collective, or a kernel of NCCL or RCCL that an import would make one. */
+bool op_is_collective(const struct trace *trace, const struct op *op);
+bool trace_has_collectives(const struct trace *trace);
 
 static inline bool call_launches(const struct call *call)
 {

@@ -47,7 +47,7 @@ static int kernel_observe(struct pass *pass, uint32_t deed, struct error *err)
     if (rig_launch(pass->rig, deed, NULL, (struct manner){0}, err))
         return -1;
     if (marker_collect(&pass->marker, deed, &pass->marked, NULL, err)) {
-        error_prefix(err, "at op %u (%.100s)", op, trace_name(trace, trace->ops.items[op].name));
+        error_prefix(err, "at op %u (%.100s)", op, trace_op_name(trace, op));
         return -1;
     }
     pass->order->status->running = NONE;

@@ -132,7 +132,7 @@ static int orphans_emit(struct builder *builder)
 
     for (uint32_t i = builder->next_release; !rc && i < builder->sources.releases.count; i++) {
         uint32_t op = builder->sources.releases.items[i].op;
-        uint32_t process = trace_stream_device(trace, trace->ops.items[op].stream)->process;
+        uint32_t process = op_process(trace, &trace->ops.items[op]);
 
         if (threads[process] == NONE) {
             threads[process] = graph->threads.count;

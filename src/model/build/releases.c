@@ -44,7 +44,7 @@ static uint32_t position_find(const struct trace *trace, const index_array *list
 static const index_array *op_list(const index_array *lists, const struct trace *trace,
                                   const struct op *op)
 {
-    return &lists[trace_stream_device(trace, op->stream)->process];
+    return &lists[op_process(trace, op)];
 }
 
 /* Sets POSITIONS to the latest that each op allows. NEIGHBOURS is NONE for each stream. */

@@ -70,11 +70,8 @@ static int lone_collectives_warn(struct rewrite *rewrite, const uint32_t *target
     const struct trace *trace = rewrite->trace;
     uint32_t *sources = indexes_new(graph->streams.count);
     uint32_t *members = zeroed_new(trace->collectives.count, sizeof *members);
-    bool *named = zeroed_new(names_count(&trace->names), sizeof *named);
-    int rc = sources && members && named ? 0 : error_memory(rewrite->err);
+    int rc = sources && members ? 0 : error_memory(rewrite->err);
 
-    for (uint32_t i = 0; !rc && i < names_count(&trace->names); i++)
-        named[i] = strstr(trace_name(trace, i), "nccl");
     array_each (op, &trace->ops)
         if (!rc && op->collective != NONE)
             members[op->collective]++;
@@ -85,7 +82,7 @@ static int lone_collectives_warn(struct rewrite *rewrite, const uint32_t *target
         const struct op *op = &trace->ops.items[command->subject];
         uint32_t *source = &sources[targets[command->stream]];
 
-        if (op->collective == NONE ? !named[op->name] : members[op->collective] > 1)
+        if (op->collective == NONE ? !op_is_collective(trace, op) : members[op->collective] > 1)
             continue;
         if (*source != NONE && *source != command->stream) {
             warnings_add(rewrite->warnings,
@@ -98,7 +95,6 @@ static int lone_collectives_warn(struct rewrite *rewrite, const uint32_t *target
     }
     free(sources);
     free(members);
-    free(named);
     return rc;
 }
 

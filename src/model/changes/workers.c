@@ -3,7 +3,6 @@
  * row c * n + i. */
 #include "base/number.h"
 #include "model/changes/rewrite.h"
-#include "trace/import/ranks/collectives.h"
 
 enum {
     COMMAND_LIMIT = 100000000
@@ -29,7 +28,7 @@ static int recording_check(const struct rewrite *rewrite)
                              "the trace has several workers already; record one worker alone");
     if (!graph->steps.count)
         return error_set(rewrite->err, STATUS_INPUT, "the trace has no worker with steps to copy");
-    if (collectives_exist(rewrite->trace))
+    if (trace_has_collectives(rewrite->trace))
         return error_set(
             rewrite->err, STATUS_INPUT,
             "the worker takes part in collectives, whose cost depends on the number of "

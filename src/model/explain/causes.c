@@ -89,7 +89,7 @@ static struct rivals rivals_find(const struct search *search, const struct op *o
         uint32_t index = recent->items[i - 1];
         const struct op *other = &trace->ops.items[index];
 
-        if (trace_stream_device(trace, other->stream)->process != device->process) {
+        if (op_process(trace, other) != device->process) {
             int64_t switch_ns = search->model->gpus[device->gpu].switch_ns;
 
             if (other->end_ns > MAX(ready_ns - switch_ns, lately_ns - 2 * switch_ns))
@@ -177,7 +177,7 @@ static int card_admit(struct search *search, uint32_t gpu, uint32_t op)
 static int op_visit(struct search *search, uint32_t index)
 {
     const struct op *ops = search->trace->ops.items, *op = &ops[index];
-    uint32_t gpu = trace_stream_device(search->trace, op->stream)->gpu;
+    uint32_t gpu = op_gpu(search->trace, op);
     const struct gpu_profile *profile = &search->model->gpus[gpu];
     int64_t ready_ns = search->network->moments.items[op_start(index)].ready_ns;
     int64_t *free_ns = &search->stream_free_ns[op->stream];

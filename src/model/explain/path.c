@@ -13,7 +13,8 @@ struct walk {
 static int walk_back(struct walk *walk, int64_t to_ns, enum segment_kind kind, uint32_t op,
                      uint32_t call)
 {
-    struct segment segment = {MAX(to_ns, walk->network->start_ns), walk->now_ns, op, call, kind};
+    struct path_segment segment = {MAX(to_ns, walk->network->start_ns), walk->now_ns, op, call,
+                                   kind};
 
     if (segment.start_ns >= segment.end_ns)
         return 0;
@@ -81,10 +82,10 @@ int path_find(struct explanation *explanation, const struct network *network)
     struct walk walk = {network, explanation, network->end_ns};
     bool *seen = zeroed_new(network->moments.count, sizeof *seen);
     int rc = seen ? walk_run(&walk, seen) : -1;
-    struct segment *path = explanation->path.items;
+    struct path_segment *path = explanation->path.items;
 
     for (uint32_t low = 0, high = explanation->path.count; low + 1 < high; low++, high--) {
-        struct segment later = path[low];
+        struct path_segment later = path[low];
 
         path[low] = path[high - 1];
         path[high - 1] = later;

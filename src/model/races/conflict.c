@@ -2,18 +2,6 @@
 
 #include "base/number.h"
 
-static uint64_t touch_end(const struct touch *touch)
-{
-    return touch->address + (uint64_t)touch->size_bytes;
-}
-
-static int touch_compare(const void *left, const void *right)
-{
-    const struct touch *a = left, *b = right;
-
-    return a->deed != b->deed ? COMPARE(a->deed, b->deed) : COMPARE(a->address, b->address);
-}
-
 /* Appends TOUCH, cut where the relocations from MOVES to END begin or end. They are its deed's. */
 static int touch_place(struct layout *layout, struct touch touch, const struct relocation *moves,
                        const struct relocation *end)

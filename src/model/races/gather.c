@@ -165,8 +165,7 @@ static bool op_rewrote(const struct inquest *inquest, const struct conflict *upl
     uint64_t end = upload->address + (uint64_t)deed_extent_bytes(deed, &deed->from);
 
     array_each (touch, &inquest->capture->touches)
-        if (touch_writes(touch) && touch->address < end &&
-            upload->address < touch->address + (uint64_t)touch->size_bytes &&
+        if (touch_writes(touch) && touch->address < end && upload->address < touch_end(touch) &&
             inquest_call(inquest, touch->deed)->start_ns < deed->rewritten_ns &&
             precedence_awaited_ns(inquest->precedence, touch->deed) >
                 inquest_call(inquest, upload->first)->start_ns)

@@ -240,7 +240,7 @@ static const char *obstacle_find(const struct inquest *inquest)
 {
     if (inquest->foreign_ops)
         return "some ops of the captured steps have no footprints";
-    if (anomaly_count(inquest->trace, "launch_without_op"))
+    if (trace_anomaly_count(inquest->trace, "launch_without_op"))
         return "some kernels were not recorded";
     if (trace_hides_order(inquest->trace))
         return "the trace lacks some of the program's order";

@@ -97,9 +97,9 @@ static void anomalies_note(const struct trace *trace, struct warnings *unchecked
     };
 
     for (size_t i = 0; i < LENGTH(kinds); i++)
-        if (anomaly_count(trace, kinds[i][0]))
+        if (trace_anomaly_count(trace, kinds[i][0]))
             warnings_add(unchecked, "%s (%" PRId64 " in the trace)", kinds[i][1],
-                         anomaly_count(trace, kinds[i][0]));
+                         trace_anomaly_count(trace, kinds[i][0]));
 }
 
 int unchecked_list(const struct inquest *inquest)

@@ -7,13 +7,12 @@ const char *const part_names[PARTS] = {"compute",      "copy",      "communicati
                                        "host_latency", "unknown",   "other_ranks"};
 
 static enum part part_of(const struct review *review, const struct explanation *explanation,
-                         const struct segment *segment)
+                         const struct path_segment *segment)
 {
     const struct trace *trace = review->trace;
-    uint32_t process =
-        segment->op != NONE
-            ? trace_stream_device(trace, trace->ops.items[segment->op].stream)->process
-            : trace->threads.items[trace->calls.items[segment->call].thread].process;
+    uint32_t process = segment->op != NONE
+                           ? op_process(trace, &trace->ops.items[segment->op])
+                           : trace->threads.items[trace->calls.items[segment->call].thread].process;
 
     if (!review->scope.processes[process])
         return PART_OTHER_RANKS;
@@ -40,7 +39,7 @@ static uint32_t label_at(const struct ranges *ranges, const struct call *call, i
 /* Host work is shared among the ranges that were open meanwhile, which may hold no call. All else
  * goes to the range of its call. */
 static void ranges_charge(struct review *review, const struct ranges *ranges,
-                          const struct segment *segment, int64_t time_ns)
+                          const struct path_segment *segment, int64_t time_ns)
 {
     const struct trace *trace = review->trace;
     struct tally *tallies = review->path_ranges.items;

@@ -6,11 +6,6 @@
 #include "model/select.h"
 #include "trace/order.h"
 
-static uint32_t op_process(const struct trace *trace, const struct op *op)
-{
-    return trace_stream_device(trace, op->stream)->process;
-}
-
 static int processes_choose(struct scope *scope, const struct trace *trace,
                             const struct scope_options *options, struct error *err)
 {

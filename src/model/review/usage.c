@@ -118,7 +118,7 @@ static int ops_sweep(const struct review *review, struct card *cards, struct lan
     uint32_t edge = 0;
 
     array_each (op, &trace->ops) {
-        struct card *card = &cards[trace_stream_device(trace, op->stream)->gpu];
+        struct card *card = &cards[op_gpu(trace, op)];
         uint32_t index = array_index(&trace->ops, op);
 
         if (!review->scope.ops[index] && !op_is_within(time, op))
@@ -150,8 +150,7 @@ static int ops_sweep(const struct review *review, struct card *cards, struct lan
             return -1;
     }
     array_each (op, &trace->ops)
-        cover_add(&lanes[op->stream].overlap,
-                  &cards[trace_stream_device(trace, op->stream)->gpu].shared, op);
+        cover_add(&lanes[op->stream].overlap, &cards[op_gpu(trace, op)].shared, op);
     return 0;
 }
 

@@ -166,7 +166,7 @@ int stragglers_measure(struct review *review, const struct explanation *explanat
             continue;
 
         const struct op *last = &trace->ops.items[index];
-        struct straggler *straggler = &all[trace_stream_device(trace, last->stream)->process];
+        struct straggler *straggler = &all[op_process(trace, last)];
 
         counted[op->collective] = true;
         review->collectives++;

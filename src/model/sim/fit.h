@@ -104,11 +104,6 @@ static inline int64_t task_lead_ns(const struct model *model, const struct task 
     return turned_off ? 0 : (int64_t)model->fit->ops[task->op].lead_ns;
 }
 
-static inline uint32_t op_gpu(const struct trace *trace, const struct op *op)
-{
-    return trace_stream_device(trace, op->stream)->gpu;
-}
-
 /* Sets up JOB to run the recorded OP for ALONE_NS, but for its context and its ending. */
 static inline void job_describe(struct job *job, const struct fit *fit, uint32_t op,
                                 double alone_ns)

@@ -292,7 +292,7 @@ static int turns_mark(struct model *model)
 
         if (*opener == NONE) {
             *opener = i;
-        } else if (trace_stream_device(trace, ops[*opener].stream)->process != device->process) {
+        } else if (op_process(trace, &ops[*opener]) != device->process) {
             *opener = i;
             model->fit->ops[i].flags |= TRAIT_TURN;
         } else if (ops[i].start_ns - ops[*opener].start_ns < STALL_NS) {

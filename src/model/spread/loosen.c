@@ -30,10 +30,10 @@ static void conflict_tell(const struct conflict *conflict, struct rewrite *rewri
     char text[sizeof rewrite->arrangement->conflict];
 
     snprintf(text, sizeof text, "op %u (%.120s) %s %s that op %u (%.120s) %s%s", second,
-             trace_name(trace, trace->ops.items[second].name),
+             trace_op_name(trace, second),
              conflict->second_access == ACCESS_READ ? "reads" : "writes",
-             size_show(conflict->size_bytes).text, first,
-             trace_name(trace, trace->ops.items[first].name), conflict->exact ? "" : "possibly ",
+             size_show(conflict->size_bytes).text, first, trace_op_name(trace, first),
+             conflict->exact ? "" : "possibly ",
              conflict->first_access == ACCESS_READ ? "reads" : "writes");
     warnings_add(rewrite->warnings, "the changed program has a race: %s", text);
     if (rewrite->arrangement)

@@ -179,13 +179,6 @@ void temporaries_free(struct temporaries *temporaries)
     free(temporaries->next_spans);
 }
 
-static int touch_compare(const void *left, const void *right)
-{
-    const struct touch *a = left, *b = right;
-
-    return a->deed != b->deed ? COMPARE(a->deed, b->deed) : COMPARE(a->address, b->address);
-}
-
 /* Appends the touches of a span to VIEW. A temporary's lie beyond all real addresses. */
 static int span_show(struct capture *view, const struct temporaries *temporaries, uint32_t index)
 {

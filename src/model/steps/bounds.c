@@ -272,7 +272,7 @@ static int steps_from_ops(struct trace *trace)
         threads[trace->threads.items[i].process] = i;
     for (uint32_t i = 0; !rc && i < trace->ops.count; i++) {
         const struct op *op = &trace->ops.items[i];
-        uint32_t process = trace_stream_device(trace, op->stream)->process;
+        uint32_t process = op_process(trace, op);
 
         if (threads[process] == NONE) {
             threads[process] = trace->threads.count;

@@ -122,7 +122,7 @@ static int rest_assign(struct trace *trace)
         steps[trace->threads.items[trace->steps.items[i].thread].process] = i;
     array_each (op, &trace->ops)
         if (op->step == NONE && op->call == NONE)
-            op->step = steps[trace_stream_device(trace, op->stream)->process];
+            op->step = steps[op_process(trace, op)];
     free(steps);
     return 0;
 }

@@ -74,7 +74,7 @@ static void writes_note(struct estate *estate)
     const struct region *regions = capture->regions.items;
 
     array_each (touch, &capture->touches) {
-        uint64_t end = touch->address + (uint64_t)touch->size_bytes;
+        uint64_t end = touch_end(touch);
 
         for (uint32_t i = LEADING(capture->regions.count, regions[at].reach <= touch->address);
              touch_writes(touch) && i < capture->regions.count && regions[i].address < end; i++) {

@@ -50,7 +50,7 @@ static int path_insert(sqlite3 *db, const struct explanation *explanation, struc
     int rc = insert ? 0 : -1;
 
     for (uint32_t id = 0; !rc && id < explanation->path.count; id++) {
-        const struct segment *part = &explanation->path.items[id];
+        const struct path_segment *part = &explanation->path.items[id];
         const int64_t numbers[] = {part->start_ns, part->end_ns, part->end_ns - part->start_ns,
                                    optional(part->op), optional(part->call)};
 

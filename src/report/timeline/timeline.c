@@ -40,17 +40,17 @@ static const struct column reason_columns[] = {
 };
 
 static const struct column segment_columns[] = {
-    {"start_ns", offsetof(struct segment, start_ns), COLUMN_I64},
-    {"duration_ns", offsetof(struct segment, end_ns), COLUMN_DURATION},
-    {"op", offsetof(struct segment, op), COLUMN_INDEX},
-    {"call", offsetof(struct segment, call), COLUMN_INDEX},
-    {"kind", offsetof(struct segment, kind), COLUMN_U8},
+    {"start_ns", offsetof(struct path_segment, start_ns), COLUMN_I64},
+    {"duration_ns", offsetof(struct path_segment, end_ns), COLUMN_DURATION},
+    {"op", offsetof(struct path_segment, op), COLUMN_INDEX},
+    {"call", offsetof(struct path_segment, call), COLUMN_INDEX},
+    {"kind", offsetof(struct path_segment, kind), COLUMN_U8},
 };
 
 static const struct stored_table reason_table = {.row_bytes = sizeof(struct op_reason),
                                                  .columns = reason_columns,
                                                  .column_count = LENGTH(reason_columns)};
-static const struct stored_table segment_table = {.row_bytes = sizeof(struct segment),
+static const struct stored_table segment_table = {.row_bytes = sizeof(struct path_segment),
                                                   .columns = segment_columns,
                                                   .column_count = LENGTH(segment_columns)};
 

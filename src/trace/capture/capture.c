@@ -4,6 +4,7 @@
 
 const char *const region_kind_names[] = {"device", "pinned", "global", "foreign"};
 const char *const deed_kind_names[] = {"kernel", "copy", "set", "opaque"};
+const char *const access_names[] = {"read", "write", "atomic"};
 
 void capture_free(struct capture *capture)
 {
@@ -78,4 +79,11 @@ int capture_op_compare(const struct trace *trace, uint32_t left, uint32_t right)
     if (a->call != b->call)
         return COMPARE(a->call, b->call);
     return a->node != b->node ? COMPARE(a->node, b->node) : COMPARE(left, right);
+}
+
+int touch_compare(const void *left, const void *right)
+{
+    const struct touch *a = left, *b = right;
+
+    return a->deed != b->deed ? COMPARE(a->deed, b->deed) : COMPARE(a->address, b->address);
 }

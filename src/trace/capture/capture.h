@@ -207,6 +207,14 @@ static inline const uint8_t *deed_arguments(const struct capture *capture, const
     return capture->bytes.items + deed->arguments;
 }
 
+static inline uint64_t touch_end(const struct touch *touch)
+{
+    return touch->address + (uint64_t)touch->size_bytes;
+}
+
+/* For qsort(): by deed, and then by address. */
+int touch_compare(const void *left, const void *right);
+
 static inline bool touch_writes(const struct touch *touch)
 {
     return touch->access & (ACCESS_WRITE | ACCESS_ATOMIC);
@@ -219,3 +227,4 @@ static inline bool touch_reads(const struct touch *touch)
 
 extern const char *const region_kind_names[REGION_KINDS];
 extern const char *const deed_kind_names[DEED_KINDS];
+extern const char *const access_names[3]; /* by the number of the bit */

@@ -255,7 +255,7 @@ static int ops_link(struct linker *linker)
     int64_t *flaws = linker->draft->flaws.counts;
 
     array_each (op, &trace->ops) {
-        uint32_t process = trace_stream_device(trace, op->stream)->process;
+        uint32_t process = op_process(trace, op);
         uint32_t index = call_find(linker, process, op->correlation, op->start_ns);
         struct call *call = index == NONE ? NULL : &trace->calls.items[index];
 

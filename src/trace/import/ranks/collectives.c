@@ -1,7 +1,6 @@
 #include "trace/import/ranks/collectives.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #include "base/number.h"
 #include "base/text.h"
@@ -14,27 +13,6 @@ enum {
     /* How far apart the ops of one collective may lie, as clocks are aligned only so well. */
     MEETING_SLACK_NS = 200000
 };
-
-static bool is_collective(const struct trace *trace, const struct op *op)
-{
-    const char *name = trace_name(trace, op->name);
-
-    if (op->collective != NONE)
-        return true;
-    name += text_starts(name, "void ") ? strlen("void ") : 0;
-    return op->kind == OP_KERNEL &&
-           (text_starts(name, "ncclKernel") || text_starts(name, "ncclDevKernel") ||
-            text_starts(name, "ncclSymDevKernel") || text_starts(name, "rcclGenericKernel") ||
-            text_matches("nccl*RingLLKernel*", name));
-}
-
-bool collectives_exist(const struct trace *trace)
-{
-    array_each (op, &trace->ops)
-        if (is_collective(trace, op))
-            return true;
-    return false;
-}
 
 static int stream_compare(const void *left, const void *right, void *streams)
 {
@@ -77,7 +55,7 @@ int collectives_group(struct trace *trace)
 
     array_each (op, &trace->ops) {
         if (!rc && op->collective == NONE && groups[op->stream] == NONE &&
-            is_collective(trace, op)) {
+            op_is_collective(trace, op)) {
             groups[op->stream] = 0;
             rc = array_push(&streams, op->stream);
         }
@@ -85,7 +63,8 @@ int collectives_group(struct trace *trace)
     if (!rc && streams.count)
         rc = streams_number(trace, &streams, groups);
     array_each (op, &trace->ops)
-        if (!rc && op->collective == NONE && groups[op->stream] != NONE && is_collective(trace, op))
+        if (!rc && op->collective == NONE && groups[op->stream] != NONE &&
+            op_is_collective(trace, op))
             op->collective = groups[op->stream];
     array_free(&streams);
     free(groups);

@@ -21,6 +21,3 @@ int collectives_match(struct trace *trace, struct flaws *flaws);
  * Returns -1 when out of memory. */
 int collectives_align(const struct trace *trace, const uint32_t *clocks, uint32_t count,
                       int64_t *shifts_ns);
-
-/* Whether TRACE has an op of a collective. */
-bool collectives_exist(const struct trace *trace);

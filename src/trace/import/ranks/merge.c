@@ -247,7 +247,7 @@ static int origin_place(struct merger *merger, const struct trace *trace, struct
 int merger_add(struct merger *merger, const struct trace *trace, const char *name,
                struct warnings *warnings, struct error *err)
 {
-    struct part part = {.name = name, .has_collectives = collectives_exist(trace)};
+    struct part part = {.name = name, .has_collectives = trace_has_collectives(trace)};
 
     if (!merger->trace && !(merger->trace = trace_new(err)))
         return -1;
@@ -282,7 +282,7 @@ static int64_t times_shift(struct merger *merger, const int64_t *shifts_ns)
         first_ns = MIN(first_ns, call->start_ns);
     }
     array_each (op, &trace->ops) {
-        int64_t shift_ns = shifts_ns[parts[trace_stream_device(trace, op->stream)->process]];
+        int64_t shift_ns = shifts_ns[parts[op_process(trace, op)]];
 
         op->start_ns += shift_ns;
         op->end_ns += shift_ns;

@@ -3,9 +3,6 @@
 
 #include "trace/import/flaws.h"
 
-/* The start of the meta key that holds the UUID of the card with some `device.gpu`. */
-#define META_GPU_UUID "gpu_uuid."
-
 /* The processes and the clock of one file. */
 struct part {
     const char *name;                          /* borrowed */
