@@ -40,7 +40,7 @@ struct control {
     uint32_t marker;         /* enum step_marker */
     char pattern[1020];      /* for the marker's name */
     uint32_t discarded;      /* the latest window whose records are gone, or going */
-    /* The first error of a process that could not even make its spool. */
+    /* The error of a process that could not even make its spool. */
     _Atomic int32_t spool_errno;
     struct recording_cost cost; /* kept here for whoever converts the spools */
 };

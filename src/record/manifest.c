@@ -6,6 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "record/limit.h"
+
 /* Applies X to each array of a manifest, in the file's order. */
 #define MANIFEST_ARRAYS(X, manifest)                                                               \
     (X(&(manifest)->tags) && X(&(manifest)->capture->chunks) && X(&(manifest)->capture->pieces) && \
@@ -19,7 +21,8 @@ struct heading {
 
 static bool items_put(FILE *file, const void *items, uint32_t count, size_t size)
 {
-    return fwrite(&count, sizeof count, 1, file) == 1 &&
+    return file_may_reach(ftell(file) + (int64_t)(sizeof count + count * size)) &&
+           fwrite(&count, sizeof count, 1, file) == 1 &&
            (!count || fwrite(items, size, count, file) == count);
 }
 

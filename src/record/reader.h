@@ -23,7 +23,7 @@ void spools_free(spool_array *spools);
 typedef int spool_visitor(void *context, const struct spool_chunk *chunk,
                           const struct spool_record *record);
 
-/* Visits the records of WINDOW: those of one writer in the order that it wrote them. */
+/* Visits the records of WINDOW, each writer's in order; but a thread's chunks come in any. */
 int spool_walk(struct spool_file *spool, uint32_t window, spool_visitor *visit, void *context,
                struct error *err);
 

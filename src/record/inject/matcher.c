@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "record/inject/files.h"
 #include "record/process.h"
 #include "trace/demangle.h"
 

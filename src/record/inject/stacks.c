@@ -4,14 +4,14 @@
 #include <execinfo.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <link.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "base/time.h"
-#include "record/control.h"
+#include "record/inject/files.h"
+#include "record/limit.h"
 #include "record/stacks.h"
 
 enum {
@@ -47,7 +47,6 @@ static struct {
     void *caller; /* the latest thread to launch from Python code; under Python's lock */
 } python;
 
-static int stacks_fd = -1;
 static char program[PATH_MAX];
 
 struct note {
@@ -55,14 +54,8 @@ struct note {
     uint32_t correlation, frames;
 };
 
-static void stacks_open(void)
+static void stacks_prepare(void)
 {
-    const char *folder = getenv(ENV_SPOOL);
-    char path[PATH_MAX];
-
-    snprintf(path, sizeof path, "%s/" STACKS_FILE, folder ? folder : "");
-    if (!folder || (stacks_fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600)) < 0)
-        return;
     if (!realpath("/proc/self/exe", program))
         *program = '\0';
     python.present = true;
@@ -154,6 +147,25 @@ static void native_note(struct note *note)
     }
 }
 
+/* One write keeps the threads' stacks apart. The launcher warns of any that are missing. */
+static void stack_append(const char *text, size_t size)
+{
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    char path[PATH_MAX];
+
+    folder_file_path(path, STACKS_FILE);
+
+    int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+
+    if (fd < 0)
+        return;
+    pthread_mutex_lock(&mutex);
+    if (file_may_reach(lseek(fd, 0, SEEK_END) + (int64_t)size))
+        (void)!write(fd, text, size);
+    pthread_mutex_unlock(&mutex);
+    close(fd);
+}
+
 int64_t stack_note(uint32_t correlation)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -161,8 +173,8 @@ int64_t stack_note(uint32_t correlation)
     char *text = NULL;
     size_t size;
 
-    pthread_once(&once, stacks_open);
-    if (stacks_fd < 0 || !(note.out = open_memstream(&text, &size)))
+    pthread_once(&once, stacks_prepare);
+    if (!(note.out = open_memstream(&text, &size)))
         return 0;
 
     int64_t start_ns = time_now_ns();
@@ -170,9 +182,8 @@ int64_t stack_note(uint32_t correlation)
     python_note(&note);
     if (!note.frames)
         native_note(&note);
-    /* One write keeps the threads' stacks apart. The launcher warns of any that are missing. */
     if (!fclose(note.out))
-        (void)!write(stacks_fd, text, size);
+        stack_append(text, size);
     free(text);
     return time_now_ns() - start_ns;
 }

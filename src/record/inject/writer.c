@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -10,16 +9,17 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/names.h"
 #include "base/number.h"
+#include "record/inject/files.h"
+#include "record/limit.h"
+#include "trace/trace.h"
 
 struct spool_header *spool;
 struct control *control;
 
-/* No descriptor is kept: a program may close them all, and reuse their numbers. */
 static char spool_path[PATH_MAX], control_path[PATH_MAX];
 static _Atomic int64_t spool_bytes;
 
@@ -33,16 +33,13 @@ static struct writer definitions;
 static struct names defined_names;
 
 /* Maps the spool's next chunk. Its room on the disk is taken first, as writing to a mapped page
- * that has none kills the process; and so does passing the limit on file size. */
+ * that has none kills the process. */
 static void *chunk_map(void)
 {
     int64_t offset = atomic_fetch_add(&spool_bytes, SPOOL_CHUNK_BYTES);
-    struct rlimit limit;
 
-    if (!getrlimit(RLIMIT_FSIZE, &limit) && (rlim_t)offset + SPOOL_CHUNK_BYTES > limit.rlim_cur) {
-        errno = EFBIG;
+    if (!file_may_reach(offset + SPOOL_CHUNK_BYTES))
         return NULL;
-    }
 
     int fd = open(spool_path, O_RDWR | O_CLOEXEC), failure;
     void *chunk = MAP_FAILED;
@@ -58,26 +55,6 @@ static void *chunk_map(void)
     close(fd);
     errno = failure;
     return chunk == MAP_FAILED ? NULL : chunk;
-}
-
-void *folder_file_map(const char *name, size_t size)
-{
-    const char *folder = getenv(ENV_SPOOL);
-    char path[PATH_MAX];
-
-    if (!folder)
-        return NULL;
-    snprintf(path, sizeof path, "%s/%s", folder, name);
-
-    int fd = open(path, O_RDWR | O_CLOEXEC);
-
-    if (fd < 0)
-        return NULL;
-
-    void *mapped = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-
-    close(fd);
-    return mapped == MAP_FAILED ? NULL : mapped;
 }
 
 /* The first of VARIABLES that holds a number from 0, or ABSENT. */
@@ -101,7 +78,7 @@ static void header_fill(struct spool_header *header)
 
     header->pid = getpid();
     header->rank = variable_read(rank, -1);
-    header->queues = variable_read((const char *[]){"CUDA_DEVICE_MAX_CONNECTIONS", NULL}, 0);
+    header->queues = variable_read((const char *[]){ENV_QUEUES, NULL}, 0);
     header->until_ns = INT64_MAX;
     gethostname(header->host, sizeof header->host - 1);
     snprintf(header->program, sizeof header->program, "%s", program_invocation_short_name);
@@ -111,17 +88,12 @@ static void header_fill(struct spool_header *header)
 
 bool spool_open(void)
 {
-    const char *folder = getenv(ENV_SPOOL);
-
-    if (!folder)
-        return false;
-    snprintf(control_path, sizeof control_path, "%s/" CONTROL_FILE, folder);
-    snprintf(spool_path, sizeof spool_path, "%s/%010d-XXXXXX" SPOOL_SUFFIX, folder, getpid());
-
     struct control *shared = folder_file_map(CONTROL_FILE, sizeof *shared);
 
     if (!shared)
         return false;
+    folder_file_path(control_path, CONTROL_FILE);
+    folder_file_path(spool_path, "%010d-XXXXXX" SPOOL_SUFFIX, getpid());
 
     int fd = mkostemps(spool_path, strlen(SPOOL_SUFFIX), O_CLOEXEC);
     struct spool_header *header = fd < 0 || close(fd) ? NULL : chunk_map();

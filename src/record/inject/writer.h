@@ -12,9 +12,6 @@
 extern struct spool_header *spool;
 extern struct control *control;
 
-/* Maps the first SIZE bytes of the launcher's file NAME, shared; NULL if there is none. */
-void *folder_file_map(const char *name, size_t size);
-
 /* Maps the control file, and makes a spool, in the folder that the environment names. */
 bool spool_open(void);
 

@@ -2,17 +2,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/digest.h"
 #include "base/number.h"
-#include "record/control.h"
+#include "record/inject/files.h"
+#include "record/limit.h"
 #include "record/order.h"
 
 enum {
@@ -33,31 +31,21 @@ static bool is_zeros(const char *bytes, size_t size)
     return !*bytes && !memcmp(bytes, bytes + 1, size - 1);
 }
 
-/* Passing the limit on file size would kill the process. Sets errno if there is no room. */
+/* Sets errno if there is no room. */
 static bool has_room(int fd, size_t size)
 {
     struct statvfs disk;
-    struct rlimit limit;
-
-    errno = EFBIG;
-    if (!getrlimit(RLIMIT_FSIZE, &limit) && (rlim_t)hoard.size_bytes + size > limit.rlim_cur)
-        return false;
-
     bool full =
         !fstatvfs(fd, &disk) && disk.f_blocks && disk.f_bavail * disk.f_frsize < RESERVE_BYTES;
 
     errno = ENOSPC; /* which is also why a write falls short */
-    return !full;
+    return !full && file_may_reach(hoard.size_bytes + (int64_t)size);
 }
 
-/* No descriptor is kept: a program may close them all, and reuse their numbers. */
 static int chunk_write(const char *bytes, size_t size, struct error *err)
 {
-    const char *folder = getenv(ENV_SPOOL);
-
     if (!*hoard.path)
-        snprintf(hoard.path, sizeof hoard.path, "%s/" HOARD_FILE_FORMAT, folder ? folder : "",
-                 getpid());
+        folder_file_path(hoard.path, HOARD_FILE_FORMAT, getpid());
 
     int fd = open(hoard.path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     bool written =

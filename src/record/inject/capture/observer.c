@@ -9,6 +9,7 @@
 #include "record/inject/capture/code.h"
 #include "record/inject/capture/followers.h"
 #include "record/inject/capture/session.h"
+#include "record/inject/files.h"
 #include "record/inject/hooks.h"
 #include "record/inject/profiler.h"
 #include "record/inject/stacks.h"

@@ -1,6 +1,5 @@
 #include "record/inject/capture/session.h"
 
-#include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -9,6 +8,7 @@
 #include "base/time.h"
 #include "record/inject/capture/code.h"
 #include "record/inject/capture/snapshot.h"
+#include "record/inject/files.h"
 #include "record/inject/streams.h"
 #include "record/inject/window.h"
 
@@ -172,7 +172,6 @@ void session_end(bool snapshot)
 {
     struct error *err = &session.failure;
     struct ledger *ledger = &session.ledger;
-    const char *folder = getenv(ENV_SPOOL);
     char path[PATH_MAX];
     struct pause pause;
 
@@ -184,7 +183,7 @@ void session_end(bool snapshot)
         snapshot && window_current() == state.window && !captures_any() ? ledger->context : NULL;
 
     session.order->finishing = true;
-    snprintf(path, sizeof path, "%s/" MANIFEST_FILE_FORMAT, folder ? folder : "", state.window);
+    folder_file_path(path, MANIFEST_FILE_FORMAT, state.window);
     if (!pause_begin(&pause, context, err)) {
         uploads_check(&ledger->uploads, ledger->manifest.capture, pause.start_ns);
         if (!context || !snapshot_all(&session.memory, MOMENT_AFTER, context, err)) {
