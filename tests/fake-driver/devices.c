@@ -59,6 +59,8 @@ bool call_enter(struct call *call)
         pause();
     if (fault_is("crash:", function))
         raise(SIGKILL);
+    if (fault_is("interrupt:", function))
+        raise(SIGINT);
     fake_correlation = call->data.correlationId;
     call->result = fault_is("fail:", function) ? CUDA_ERROR_LAUNCH_FAILED : fake_sticky;
     return !call->result;

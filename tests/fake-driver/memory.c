@@ -176,6 +176,21 @@ DRIVER(cuMemFreeHost, p)
     return release((CUdeviceptr)p->p, SOURCE_DRIVER, true);
 }
 
+/* Only the allocations that fill their granules go. */
+DRIVER(cuDevicePrimaryCtxReset, dev)
+{
+    fake_cupti_resource(CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING, NULL);
+    for (uint32_t i = allocations.count; i--;) {
+        const struct allocation *one = allocations.items[i];
+
+        if (one->source == SOURCE_DRIVER && !(one->size_bytes % FAKE_GRANULE_BYTES)) {
+            must(!mprotect((void *)one->address, one->size_bytes, PROT_NONE));
+            fake_allocation_remove(one);
+        }
+    }
+    return CUDA_SUCCESS;
+}
+
 DRIVER(cuMemHostRegister, p, bytesize, Flags)
 {
     if (fake_memory_at((CUdeviceptr)p->p, p->bytesize) != MEMORY_PAGEABLE)

@@ -246,6 +246,62 @@ static void scene_profiler(void)
     finish();
 }
 
+/* Each epoch has a pushed range and a started one, around the profiler's calls and NUMBER steps. */
+static void scene_epochs(void)
+{
+    for (int epoch = 0; epoch < 2; epoch++) {
+        nvtxRangePushA(epoch ? "second" : "first");
+        expect(!DRIVERS(cuProfilerStart)());
+
+        nvtxRangeId_t started = nvtxRangeStartA(epoch ? "late" : "early");
+
+        scene_steps();
+        expect(!DRIVERS(cuProfilerStop)());
+        nvtxRangeEnd(started);
+        nvtxRangePop();
+    }
+}
+
+/* Launch 2 records the event again, by an attribute; and 3 waits for it. */
+static void scene_attribute(void)
+{
+    CUstream a = stream_new(CU_STREAM_NON_BLOCKING, 0), b = stream_new(CU_STREAM_NON_BLOCKING, 0);
+
+    launch(a, 1);
+
+    CUevent event = record(a);
+    CUlaunchAttribute attribute = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT,
+                                   .value.programmaticEvent.event = event};
+    CUlaunchConfig config = {2, 1, 1, 1, 1, 1, 0, a, &attribute, 1};
+
+    MUST(cuLaunchKernelEx, &config, delay, (void *[]){&(int64_t){0}}, NULL);
+    MUST(cuStreamWaitEvent, b, event, 0);
+    launch(b, 3);
+    finish();
+}
+
+/* Its steps come after a reset, which has taken memory that it never freed. */
+static void scene_reset(void)
+{
+    MUST(cuMemHostAlloc, &(void *){NULL}, 2 << 20, 0);
+    MUST(cuDevicePrimaryCtxReset, 0);
+    cuda_start();
+    scene_steps();
+}
+
+static void scene_environment(void)
+{
+    expect(!setenv("WEIR_SPOOL", "/no/folder", 1));
+    scene_steps();
+}
+
+/* Ctrl-C makes it call exit(), as many programs do. */
+static void scene_handler(void)
+{
+    signal(SIGINT, exit); /* NOLINT(bugprone-signal-handler) */
+    scene_steps();
+}
+
 /* Does 10 steps, and a moment later gets the signal NUMBER. */
 static void scene_signal(void)
 {
@@ -350,6 +406,21 @@ static void scene_memory(void)
     peak_memory_print();
 }
 
+/* The ranges of two domains overlap NUMBER times, so that the one that ends is never the inner. */
+static void scene_domains(void)
+{
+    static char text[1000];
+    const nvtxEventAttributes_t range = {.messageType = NVTX_MESSAGE_TYPE_ASCII,
+                                         .message.ascii = memset(text, 'x', sizeof text - 1)};
+    const nvtxDomainHandle_t domains[] = {nvtxDomainCreateA("a"), nvtxDomainCreateA("b")};
+
+    for (long i = 0; i < count; i++) {
+        nvtxDomainRangePushEx(domains[i % 2], &range);
+        nvtxDomainRangePop(domains[1 - i % 2]);
+    }
+    peak_memory_print();
+}
+
 static atomic_bool soaked;
 static atomic_long soak_launches;
 
@@ -400,6 +471,9 @@ int main(int argc, char **argv)
         {"memory", scene_memory},     {"idle", finish},
         {"race", scene_race},         {"helper", scene_helper},
         {"busy", scene_busy},         {"soak", scene_soak},
+        {"epochs", scene_epochs},     {"attribute", scene_attribute},
+        {"reset", scene_reset},       {"environment", scene_environment},
+        {"handler", scene_handler},   {"domains", scene_domains},
     };
 
     count = argc > 2 ? strtol(argv[2], NULL, 10) : 1;
