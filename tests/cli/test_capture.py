@@ -12,7 +12,7 @@ from fake_gpu import fake as fake_env
 from fake_gpu import logged
 from harness import WEIR, rows, run, value, weir, weir_json
 from recorder import needs_scenes
-from scenes import TOY, anomalies
+from scenes import SCENES, TOY, anomalies
 
 pytestmark = needs_scenes
 
@@ -179,6 +179,16 @@ def test_each_window_has_its_own_capture(fake):
     assert has_capture(traces[0])
     fake.trace = traces[1]
     check_whole(verify(fake))
+
+
+def test_a_capture_does_not_outlast_its_window(fake, tmp_path):
+    options = f"--keep-overhead --capture=all --spool {tmp_path / 'kept'}"
+    with fake.launch(SCENES, "server", options=options) as launcher:
+        assert launcher.stdout.readline() == "served\n"
+        weir("stop", launcher.pid)
+        print(file=launcher.stdin, flush=True)
+        assert launcher.stdout.readline() == "served\n"
+        assert (tmp_path / "kept" / "1.manifest").exists()
 
 
 def test_a_capture_that_never_begins_is_explained(fake):
@@ -348,6 +358,30 @@ def test_a_spool_without_room_for_the_capture_keeps_the_timeline(recorder):
     assert done.stdout == run(TOY, "large", env=fake_env()).stdout
     assert "no capture: cannot write" in done.stderr and not has_capture(recorder.trace)
     assert value(recorder.trace, "select count(*) from op where kind = 'kernel'") == 4 * STEPS
+
+
+@pytest.mark.parametrize("options", ["", "--stacks"])
+def test_a_limit_on_the_size_of_files_does_not_kill_a_captured_program(fake, options):
+    script = f"ulimit -f 4096; {SCENES} graph 3500"
+    done = fake.record("sh", "-c", script, options=f"--keep-overhead --capture=all {options}")
+    assert "no capture: cannot write" in done.stderr
+
+
+@pytest.mark.parametrize("scene", ["reset", "environment"])
+def test_a_program_that_resets_its_device_or_changes_its_environment(fake, scene):
+    fake.scene(scene, STEPS, options="--keep-overhead --capture")
+    assert value(fake.trace, "select count(*) from deed") == 6
+
+
+@pytest.mark.parametrize(
+    ("function", "after", "ops"), [("cuCtxSynchronize", 1, 3), ("cuLaunchKernelEx", 0, 2)]
+)
+def test_a_handler_that_exits_in_a_pause_or_in_a_launch(fake, function, after, ops):
+    options = f"--keep-overhead --capture --capture-after {after}"
+    env = fake_env(fault=f"interrupt:{function}")
+    done = fake.scene("handler", STEPS, options=options, env=env, status=signal.SIGINT)
+    assert "ended in the middle" in done.stderr and not anomalies(fake.trace).get("cut")
+    assert value(fake.trace, "select count(*) from op") == ops
 
 
 def test_a_trace_without_room_for_the_capture_keeps_the_timeline(fake):

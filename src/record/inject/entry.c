@@ -40,6 +40,8 @@ static void CUPTIAPI on_callback(void *unused, CUpti_CallbackDomain domain, CUpt
         code_unloading(((const CUpti_ResourceData *)data)->resourceDescriptor);
     } else {
         streams_invalidate();
+        if (id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING)
+            session_context_destroying(((const CUpti_ResourceData *)data)->context);
     }
 }
 

@@ -191,6 +191,9 @@ void stepper_end(void)
 {
     const struct history *longest = NULL;
 
+    /* The thread that exits may hold the mutex, if a signal came in a capture's pause. */
+    if (source != SOURCE_UNKNOWN)
+        return;
     pthread_mutex_lock(&mutex);
     for (const struct history *history = histories; history; history = history->next)
         if (!longest || history->signatures.count > longest->signatures.count)

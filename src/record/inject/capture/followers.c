@@ -23,6 +23,14 @@ static int allocation_add(const struct sighting *sighting, uint64_t address, siz
                                                            sighting->data->context, .kind = kind});
 }
 
+static int lasting_add(const struct sighting *sighting, uint64_t address, size_t size,
+                       enum region_kind kind)
+{
+    return memory_add(&session.memory,
+                      (struct allocation){address, (int64_t)size, sighting->data->context,
+                                          .kind = kind, .outlives_context = true});
+}
+
 static int device_allocated(const struct sighting *sighting)
 {
     return allocation_add(sighting, *ARGUMENTS(cuMemAlloc_v2)->dptr,
@@ -77,9 +85,8 @@ static int range_mapped(const struct sighting *sighting)
 {
     const cuMemMap_params *call = ARGUMENTS(cuMemMap);
 
-    return allocation_add(sighting, call->ptr, call->size,
-                          map_get(&imports, call->handle, 0) == NONE ? REGION_DEVICE
-                                                                     : REGION_FOREIGN);
+    return lasting_add(sighting, call->ptr, call->size,
+                       map_get(&imports, call->handle, 0) == NONE ? REGION_DEVICE : REGION_FOREIGN);
 }
 
 static int range_unmapping(const struct sighting *sighting)
@@ -104,8 +111,7 @@ static int memory_freeing(const struct sighting *sighting)
         if (snapshot_one(freed, MOMENT_AFTER, session.ledger.context, &session.failure))
             return -1;
     }
-    uploads_forget(&session.ledger.uploads, freed->address, freed->size_bytes);
-    return memory_remove(&session.memory, freed->address, 1) ? error_memory(&session.failure) : 0;
+    return session_forget(freed);
 }
 
 /* NULL under stream capture, where the call only adds a node to a graph. */
@@ -124,7 +130,7 @@ static int pooled_add(const struct sighting *sighting, CUstream handle)
     if (!stream)
         return 0;
     pool_allocated(sighting->local, sighting->data, stream, *call->dptr, (int64_t)call->bytesize);
-    return allocation_add(sighting, *call->dptr, call->bytesize, REGION_DEVICE);
+    return lasting_add(sighting, *call->dptr, call->bytesize, REGION_DEVICE);
 }
 
 static int pooled_allocated(const struct sighting *sighting)

@@ -7,8 +7,9 @@
 struct allocation {
     uint64_t address;
     int64_t size_bytes;
-    CUcontext context; /* that made it */
-    uint8_t kind;      /* enum region_kind */
+    CUcontext context;     /* that made it */
+    uint8_t kind;          /* enum region_kind */
+    bool outlives_context; /* as what is mapped or comes from a pool does */
 
     /* During a capture. */
     bool used, written; /* of pinned memory: a deed names it; one that may write it does */

@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/text.h"
 #include "base/time.h"
 #include "record/inject/capture/blueprints.h"
 #include "record/inject/capture/code.h"
@@ -22,7 +21,7 @@ static struct watch {
 } watches[CALLBACK_LIMIT];
 
 /* Of this thread's call in progress. */
-static _Thread_local bool admitted, deferred;
+static _Thread_local bool deferred;
 
 bool capture_attach(void)
 {
@@ -125,7 +124,6 @@ void capture_enter(struct local *local, const CUpti_CallbackData *data, uint32_t
     if (follower && follower->ends_capture)
         session_end(true);
     session_admit();
-    admitted = true;
 
     int64_t start_ns = session.memory.capturing ? time_wall_ns() : 0;
     struct sighting sighting = {local, data, watch->per_thread};
@@ -146,9 +144,8 @@ void capture_leave(struct local *local, const CUpti_CallbackData *data, uint32_t
     struct sighting sighting = {local, data, watch->per_thread};
     bool succeeded = !*(const CUresult *)data->functionReturnValue;
 
-    if (!admitted)
+    if (!session_admitted())
         return;
-    admitted = false;
     session_lock();
     if (succeeded && follower && follower->after && follower->after(&sighting)) {
         error_memory(&session.failure);

@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/number.h"
 #include "base/time.h"
 #include "record/inject/capture/code.h"
 #include "record/inject/capture/snapshot.h"
@@ -18,7 +17,8 @@ enum {
 
 struct session session;
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+/* A signal's handler may call exit() on the thread that holds it. */
+static pthread_mutex_t mutex = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static struct {
     uint32_t admitted;
@@ -26,6 +26,11 @@ static struct {
     uint32_t window, steps; /* the latest window, and the steps begun in it */
     uint32_t last_step;     /* that the capture has */
 } state;
+static _Thread_local bool admitted;
+
+/* Contexts whose memory is yet to be forgotten. The driver is never called under this mutex. */
+static pthread_mutex_t destroyed_mutex = PTHREAD_MUTEX_INITIALIZER;
+static ARRAY(CUcontext) destroyed;
 
 /* What a pause changes of its thread. */
 struct pause {
@@ -35,9 +40,47 @@ struct pause {
     int64_t start_ns;
 };
 
+int session_forget(const struct allocation *freed)
+{
+    uploads_forget(&session.ledger.uploads, freed->address, freed->size_bytes);
+    return memory_remove(&session.memory, freed->address, 1) ? error_memory(&session.failure) : 0;
+}
+
+void session_context_destroying(CUcontext context)
+{
+    pthread_mutex_lock(&destroyed_mutex);
+    if (session.order && array_push(&destroyed, context))
+        spool_fail("out of memory");
+    pthread_mutex_unlock(&destroyed_mutex);
+}
+
+/* Reading what has gone with its context would crash the program. */
+static void context_forget(CUcontext context)
+{
+    allocation_array *live = &session.memory.live;
+
+    snapshot_forget(context);
+    for (uint32_t i = live->count; i--;) {
+        const struct allocation *gone = &live->items[i];
+
+        if (gone->context == context && !gone->outlives_context && session_forget(gone))
+            session_fail();
+    }
+}
+
+static void contexts_forget(void)
+{
+    pthread_mutex_lock(&destroyed_mutex);
+    array_each (context, &destroyed)
+        context_forget(*context);
+    destroyed.count = 0;
+    pthread_mutex_unlock(&destroyed_mutex);
+}
+
 void session_lock(void)
 {
     pthread_mutex_lock(&mutex);
+    contexts_forget();
 }
 
 void session_unlock(void)
@@ -50,10 +93,17 @@ void session_admit(void)
     while (state.paused)
         pthread_cond_wait(&changed, &mutex);
     state.admitted++;
+    admitted = true;
+}
+
+bool session_admitted(void)
+{
+    return admitted;
 }
 
 void session_dismiss(void)
 {
+    admitted = false;
     if (!--state.admitted && state.paused)
         pthread_cond_broadcast(&changed);
 }
@@ -200,6 +250,8 @@ void session_launching(void)
 {
     uint32_t window = window_current();
 
+    if (window != state.window)
+        session_end(false);
     if (window && session.order->steps == ORDER_WHOLE_WINDOW && !session.memory.capturing)
         capture_begin(window);
 }
@@ -236,9 +288,11 @@ void session_step_begins(void)
 
 void session_exit(bool in_order)
 {
-    if (!session.order || (in_order ? pthread_mutex_lock(&mutex) : pthread_mutex_trylock(&mutex)))
+    /* A call that a signal has interrupted will not return. */
+    if (!session.order || admitted ||
+        (in_order ? pthread_mutex_lock(&mutex) : pthread_mutex_trylock(&mutex)))
         return;
-    /* The interrupted thread may be the one that was admitted. */
+    contexts_forget();
     if (in_order || !state.admitted)
         session_end(in_order);
     session_unlock();

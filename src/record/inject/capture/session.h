@@ -22,7 +22,10 @@ void session_unlock(void);
 void session_admit(void);
 void session_dismiss(void);
 
-/* Begins a capture of a whole window, if one is due. */
+/* Drops a live allocation. Fills `failure` if it returns -1. */
+int session_forget(const struct allocation *freed);
+
+/* Ends a capture whose window has closed, and begins one of a whole window if that is due. */
 void session_launching(void);
 
 /* Ends the capture, if there is one. Without SNAPSHOT, it makes no CUDA call. */
@@ -36,5 +39,10 @@ void session_fail(void);
 void session_step_ends(bool last);
 void session_step_begins(void);
 
-/* The process is ending. Unless it does so in good ORDER, this may be a signal handler. */
+/* The process is ending, perhaps in a signal's handler. Unless it does so IN_ORDER, by exit(),
+ * this makes no CUDA call. */
 void session_exit(bool in_order);
+
+/* These take no lock that is held across the driver's calls. The first is for CUPTI's callback. */
+void session_context_destroying(CUcontext context);
+bool session_admitted(void); /* whether the calling thread is */

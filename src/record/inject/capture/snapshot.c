@@ -37,6 +37,12 @@ static int copier_open(CUcontext context, struct error *err)
     return 0;
 }
 
+void snapshot_forget(CUcontext context)
+{
+    if (copier.context == context)
+        copier.context = NULL;
+}
+
 int snapshot_one(struct allocation *allocation, enum moment moment, CUcontext context,
                  struct error *err)
 {

@@ -22,3 +22,6 @@ int snapshot_one(struct allocation *allocation, enum moment moment, CUcontext co
 
 /* Saves all live ones and the modules' variables, and tells the user what that takes. */
 int snapshot_all(struct memory *memory, enum moment moment, CUcontext context, struct error *err);
+
+/* CONTEXT has been destroyed, and its handle may come back. */
+void snapshot_forget(CUcontext context);
