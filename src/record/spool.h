@@ -35,7 +35,7 @@ struct spool_header {
     _Atomic uint32_t steps_seen;       /* under --skip and --steps */
     _Atomic uint32_t steps_done;       /* that window is over */
     _Atomic int64_t from_ns, until_ns; /* only calls that start within these count */
-    _Atomic uint64_t dropped;          /* records that CUPTI had no room for */
+    _Atomic uint64_t dropped;          /* records of the window that CUPTI had no room for */
     _Atomic uint64_t untimed;          /* ops without times: unfinished, or their timing was lost */
     _Atomic uint32_t problem_claimed;
     char problem[512]; /* the first reason why recording failed or stopped early */
@@ -131,7 +131,7 @@ struct spool_call {
     struct spool_record record;
     uint32_t name;
     int64_t start_ns, end_ns;
-    uint64_t handle; /* of its event or graph */
+    uint64_t handle; /* of its graph or event, which a launch may have as an attribute */
     struct spool_place place;
     uint32_t correlation;
     uint32_t own_ns;  /* spent in writing, from the thread's previous call on */

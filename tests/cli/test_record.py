@@ -124,6 +124,34 @@ def test_the_profiler_window(recorder):
     assert numbers(recorder.trace) == [2, 4]
 
 
+@pytest.mark.parametrize(
+    ("window", "ranges"),
+    [
+        ("--skip 6 --steps 2", {"second": 6}),
+        ("--window profiler", {"first": 15, "early": 15, "second": 15, "late": 15}),
+    ],
+)
+def test_ranges_that_begin_and_end_while_the_window_is_closed(recorder, window, ranges):
+    recorder.scene("epochs", 5, options=f"--keep-overhead {window}")
+    query = """select name, count(*) from annotation join annotation_op on annotation_id = id
+               where name != 'step' group by 1"""
+    assert dict(rows(recorder.trace, query)) == ranges
+    assert not anomalies(recorder.trace)
+
+
+def test_ranges_that_overlap_for_ever_take_no_memory(fake):
+    def peak_kb(count):
+        return int(fake.scene("domains", count, options="--window profiler").stdout.split()[1])
+
+    assert peak_kb(100000) < peak_kb(10) + 20000
+
+
+def test_an_event_that_a_launch_records_is_not_taken_for_its_earlier_record(fake):
+    assert "launch attributes" in fake.scene("attribute").stderr
+    assert anomalies(fake.trace) == {"unmodelled_call": 1}
+    assert not rows(fake.trace, "select * from edge where kind = 'event'")
+
+
 def test_a_timed_window(fake):
     fake.scene("slow", 200, options="--keep-overhead --after 700ms --duration 300ms")
     assert 0 < len(numbers(fake.trace)) < 3 * 150
@@ -225,6 +253,18 @@ def test_another_user_of_cupti(fake):
 def test_dropped_records_are_counted(fake):
     assert "6 records were dropped" in fake.scene("steps", 20, env={"FAKE_CUPTI": "drop"}).stderr
     assert anomalies(fake.trace) == {"dropped_record": 6, "launch_without_op": 6}
+
+
+def test_a_window_has_only_its_own_losses(fake):
+    fake.env["FAKE_CUPTI"] = "drop"
+    with fake.launch(SCENES, "server", options="--keep-overhead --wait") as launcher:
+        assert launcher.stdout.readline() == "served\n"
+        for _ in range(2):
+            weir("start", launcher.pid)
+            for _ in range(5):
+                print(file=launcher.stdin, flush=True)
+                assert launcher.stdout.readline() == "served\n"
+            assert anomalies(weir("stop", launcher.pid).stdout.strip())["dropped_record"] == 2
 
 
 def test_a_spool_without_room_does_not_stop_the_program(recorder):

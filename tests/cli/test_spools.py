@@ -51,6 +51,15 @@ def test_a_damaged_chunk_costs_only_itself(spools):
     assert value(trace, "select count(*) from op") >= 150
 
 
+def test_a_process_that_loses_all_its_calls_does_not_go_in_silence(spools):
+    first, _ = sorted((spools / "workers").glob("*.spool"))
+    content = bytearray(first.read_bytes())
+    for chunk in range(1 << 16, len(content), 1 << 16):
+        content[chunk + 32 : chunk + 36] = b"\xff" * 4
+    first.write_bytes(content)
+    assert "damaged_record" in scenes.anomalies(convert(spools, "workers"))
+
+
 def test_a_folder_that_is_no_spool(tmp_path):
     done = weir("record", "--from-spool", tmp_path, "-o", tmp_path / "x.sqlite", status=2)
     assert "not a spool folder" in done.stderr

@@ -72,7 +72,10 @@ static int call_register(struct source *source, struct binding *binding,
             return -1;
         return map_put(&source->launches, seen->correlation, 0, index);
     case CALL_LAUNCH:
-        if (attributes && map_put(&source->launch_attributes, index, 0, attributes))
+        /* Its event comes before the kernel's end, and no earlier record stands for it. */
+        source->tally.unmodelled += seen->handle != 0;
+        if ((seen->handle && map_put(&binding->events, seen->handle, 0, NONE)) ||
+            (attributes && map_put(&source->launch_attributes, index, 0, attributes)))
             return -1;
         return map_put(&source->launches, seen->correlation, 0, index);
     default:

@@ -5,6 +5,7 @@
 #include "base/number.h"
 #include "record/convert/source.h"
 #include "trace/demangle.h"
+#include "trace/import/ranks/merge.h"
 
 static int name_define(struct source *source, const struct spool_name *record)
 {
@@ -86,7 +87,7 @@ static uint32_t card_of(struct source *source, const uint64_t uuid[2])
 
     if (gpu != NONE)
         return gpu;
-    snprintf(key, sizeof key, "gpu_uuid.%u", cards->count);
+    snprintf(key, sizeof key, META_GPU_UUID "%u", cards->count);
     if ((uuid[0] || uuid[1]) && (map_put(&cards->by_uuid, uuid[0], uuid[1], cards->count) ||
                                  trace_set_meta(source->trace, key, "%016" PRIx64 "%016" PRIx64,
                                                 be64toh(uuid[0]), be64toh(uuid[1]))))

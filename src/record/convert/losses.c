@@ -67,8 +67,8 @@ static int tally_note(const struct source *source, int64_t opless, struct warnin
         {"call_without_stream", source->tally.placeless, true,
          "event records and waits order nothing, as their stream could not be told"},
         {"unmodelled_call", source->tally.unmodelled, true,
-         "calls order work by host functions, memory values, contexts or other processes; that "
-         "order is not in the trace"},
+         "calls order work by host functions, memory values, launch attributes, contexts or other "
+         "processes; that order is not in the trace"},
         {"unfinished_range", source->tally.unfinished_ranges, false,
          "ranges that were open when recording ended; they end with the last call"},
     };
@@ -125,7 +125,7 @@ int losses_note(const struct source *source, uint32_t window, struct warnings *w
     steps_note(source, warnings);
     if (*reason && cut_note(trace, reason, warnings))
         return -1;
-    return took_part ? tally_note(source, opless, warnings) : 0;
+    return took_part || source->tally.unsound ? tally_note(source, opless, warnings) : 0;
 }
 
 int losses_note_absent(struct trace *trace, const struct control *control,

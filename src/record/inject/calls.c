@@ -63,6 +63,10 @@ static void attributes_read(struct spool_call *call, const CUlaunchConfig *confi
         if (attribute->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
             attribute->value.programmaticStreamSerializationAllowed)
             call->shape_flags |= SHAPE_PROGRAMMATIC;
+        if (attribute->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT)
+            call->handle = (uintptr_t)attribute->value.programmaticEvent.event;
+        if (attribute->id == CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT)
+            call->handle = (uintptr_t)attribute->value.launchCompletionEvent.event;
     }
 }
 

@@ -40,17 +40,22 @@ struct local *local_get(void)
 
 void local_enter(struct local *local, uint32_t window)
 {
-    if (local->window == window)
-        return;
-    local->window = window;
-    local->writer.tid = gettid();
-    local->own_ns = local->skipped = 0;
-    map_free(&local->stream_index);
-    local->streams.count = 0;
-    array_each (range, &local->ranges) {
-        struct spool_range begin = {
-            .record.type = SPOOL_RANGE_BEGIN, .id = range->id, .time_ns = range->start_ns};
+    const struct open_range *ranges = local->ranges.items;
+    uint32_t count = local->ranges.count;
 
-        local_put(local, &begin, sizeof begin, local->range_texts.items + range->text);
+    if (local->window != window) {
+        local->window = window;
+        local->writer.tid = gettid();
+        local->own_ns = local->skipped = 0;
+        local->written_range = 0;
+        map_free(&local->stream_index);
+        local->streams.count = 0;
+    }
+    for (uint32_t i = LEADING(count, ranges[at].id <= local->written_range); i < count; i++) {
+        struct spool_range begin = {
+            .record.type = SPOOL_RANGE_BEGIN, .id = ranges[i].id, .time_ns = ranges[i].start_ns};
+
+        local_put(local, &begin, sizeof begin, local->range_texts.items + ranges[i].text);
+        local->written_range = begin.id;
     }
 }

@@ -32,8 +32,9 @@ struct local {
     ARRAY(struct spool_place) streams;
     uint32_t streams_epoch;
 
-    ARRAY(struct open_range) ranges;
+    ARRAY(struct open_range) ranges; /* by id */
     ARRAY(char) range_texts;
+    uint64_t written_range; /* the latest whose beginning it has put into this window */
 
     bool marks_ranges; /* it has opened one that a rule names */
 
@@ -43,7 +44,7 @@ struct local {
 /* The calling thread's state, made on first use; NULL when out of memory. */
 struct local *local_get(void);
 
-/* Makes LOCAL's records go to WINDOW, which first gets the ranges that are open already. */
+/* Makes LOCAL's records go to WINDOW, which first gets the open ranges that it lacks. */
 void local_enter(struct local *local, uint32_t window);
 
 /* Counts DURATION_NS as the recorder's own time before LOCAL's next call. */

@@ -1,8 +1,9 @@
-/* NVTX ranges. NVTX calls us directly, and may do so before CUDA starts. Pushed ranges are kept
- * while no window is open too, so that one which opens inside them has them. */
+/* Pushed ranges are kept while no window is open too, so that one which opens inside them has
+ * them. */
+#include "record/inject/ranges.h"
+
 #define NVTX_NO_IMPL
 #include <nvtx3/nvToolsExt.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/time.h"
@@ -23,6 +24,16 @@ struct narrowed {
 };
 
 static _Atomic uint64_t latest_id;
+
+/* When the window last closed, and the latest id then. */
+static _Atomic int64_t closed_ns;
+static _Atomic uint64_t closed_id;
+
+void ranges_interrupt(void)
+{
+    closed_ns = time_wall_ns();
+    closed_id = latest_id;
+}
 
 /* To UTF-8, whatever the program's locale. */
 static const char *narrow(struct narrowed *out, const wchar_t *wide)
@@ -73,7 +84,13 @@ static int64_t mark(struct local *local, uint64_t id, const char *text)
     if (window) {
         local_enter(local, window);
         local_put(local, &range, sizeof range, text);
-        local->own_ns += time_wall_ns() - range.time_ns;
+        if (text)
+            local->written_range = id;
+        local_charge(local, time_wall_ns() - range.time_ns);
+    } else if (!text && id <= closed_id && control && local->window &&
+               local->window == control->wanted) {
+        range.time_ns = closed_ns;
+        local_put(local, &range, sizeof range, NULL);
     }
     return range.time_ns;
 }
@@ -120,20 +137,32 @@ static int push_into(const void *domain, const char *text)
     return (int)local->ranges.count++;
 }
 
+static void range_remove(struct local *local, uint32_t depth)
+{
+    struct open_range *ranges = local->ranges.items;
+    char *texts = local->range_texts.items;
+    uint32_t at = ranges[depth].text, size = (uint32_t)strlen(texts + at) + 1;
+
+    local->range_texts.count -= size;
+    memmove(texts + at, texts + at + size, local->range_texts.count - at);
+    for (local->ranges.count--; depth < local->ranges.count; depth++) {
+        ranges[depth] = ranges[depth + 1];
+        ranges[depth].text -= size;
+    }
+}
+
 /* Each domain nests apart, so the range need not be the thread's innermost. */
 static int domain_pop(nvtxDomainHandle_t domain)
 {
     struct local *local = local_get();
 
     for (uint32_t depth = local ? local->ranges.count : 0; depth--;) {
-        struct open_range *range = &local->ranges.items[depth];
+        const struct open_range *range = &local->ranges.items[depth];
 
         if (range->domain != domain)
             continue;
         mark(local, range->id, NULL);
-        if (depth == --local->ranges.count)
-            local->range_texts.count = depth ? range->text : 0;
-        memmove(range, range + 1, (local->ranges.count - depth) * sizeof *range);
+        range_remove(local, depth);
         return (int)depth;
     }
     return -1;

@@ -8,6 +8,7 @@
 #include "base/time.h"
 #include "record/inject/activity.h"
 #include "record/inject/matcher.h"
+#include "record/inject/ranges.h"
 #include "record/inject/stepper.h"
 #include "record/inject/watch.h"
 #include "record/inject/writer.h"
@@ -41,6 +42,10 @@ static void window_settle(void)
                 (able && (rules_get() || (wanted && stepper_watches_calls()))));
     if (due && state.collecting != due && activity_start(due))
         state.collecting = due;
+    if (due && spool->opened != due)
+        spool->dropped = spool->untimed = 0; /* the launcher is done with the window before */
+    if (window_open && !due)
+        ranges_interrupt();
     if (due) {
         state.drain_deadline_ns = 0;
         spool->drained = MIN(spool->drained, due - 1); /* a window may open again */
@@ -119,10 +124,11 @@ static void *serve(void *unused)
             flush_at_ns = now_ns + FLUSH_NS;
         }
     }
+    ranges_interrupt();
     window_open = 0;
-    stepper_end();
     if (spool->opened)
         activity_flush(true);
+    stepper_end();
     spool->drained = spool->opened;
     spool->ended = true;
     return unused;
