@@ -5,7 +5,6 @@
 #include "base/number.h"
 #include "record/convert/source.h"
 #include "trace/demangle.h"
-#include "trace/import/ranks/merge.h"
 
 static int name_define(struct source *source, const struct spool_name *record)
 {

@@ -4,7 +4,6 @@
 
 #include "base/number.h"
 #include "trace/import/nsys/nsys.h"
-#include "trace/import/ranks/merge.h"
 
 enum {
     WARP_THREADS = 32,
