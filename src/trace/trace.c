@@ -142,13 +142,26 @@ uint32_t trace_call_at(const struct trace *trace, int64_t time_ns)
     return LEADING(trace->calls.count, trace->calls.items[at].start_ns < time_ns);
 }
 
-bool op_is_collective(const struct trace *trace, const struct op *op)
+static const char *bare_name(const struct trace *trace, const struct op *op)
 {
     const char *name = trace_name(trace, op->name);
 
+    return name + (text_starts(name, "void ") ? strlen("void ") : 0);
+}
+
+bool op_communicates(const struct trace *trace, const struct op *op)
+{
+    const char *name = bare_name(trace, op);
+
+    return op->collective != NONE || text_starts(name, "nccl") || text_starts(name, "rccl");
+}
+
+bool op_is_collective(const struct trace *trace, const struct op *op)
+{
+    const char *name = bare_name(trace, op);
+
     if (op->collective != NONE)
         return true;
-    name += text_starts(name, "void ") ? strlen("void ") : 0;
     return op->kind == OP_KERNEL &&
            (text_starts(name, "ncclKernel") || text_starts(name, "ncclDevKernel") ||
             text_starts(name, "ncclSymDevKernel") || text_starts(name, "rcclGenericKernel") ||

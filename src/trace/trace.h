@@ -331,7 +331,10 @@ static inline uint32_t op_gpu(const struct trace *trace, const struct op *op)
     return trace_stream_device(trace, op->stream)->gpu;
 }
 
-/* Whether OP is part of a collective, or a kernel of NCCL or RCCL that an import would make one. */
+/* Whether OP is part of a collective, or any kernel of NCCL or RCCL. */
+bool op_communicates(const struct trace *trace, const struct op *op);
+
+/* The same, but only for those kernels that are known to wait for their peers. */
 bool op_is_collective(const struct trace *trace, const struct op *op);
 bool trace_has_collectives(const struct trace *trace);
 

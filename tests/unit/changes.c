@@ -242,7 +242,7 @@ static void collectives_without_their_peers_merge_with_a_warning(void **state)
 
     (void)state;
     sketch_kernel(&sketch, 0, "ncclAllReduce", 1, 1000);
-    sketch_kernel(&sketch, 1, "ncclAllGather", 1, 1000);
+    sketch_kernel(&sketch, 1, "rcclAllGather", 1, 1000);
     sketch_kernel(&sketch, 2, "gemm", 1, 1000);
     bench_load(&sketch);
     apply("--merge 1,3");

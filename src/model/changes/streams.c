@@ -82,7 +82,7 @@ static int lone_collectives_warn(struct rewrite *rewrite, const uint32_t *target
         const struct op *op = &trace->ops.items[command->subject];
         uint32_t *source = &sources[targets[command->stream]];
 
-        if (op->collective == NONE ? !op_is_collective(trace, op) : members[op->collective] > 1)
+        if (op->collective == NONE ? !op_communicates(trace, op) : members[op->collective] > 1)
             continue;
         if (*source != NONE && *source != command->stream) {
             warnings_add(rewrite->warnings,

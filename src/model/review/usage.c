@@ -1,6 +1,5 @@
 /* What each card and stream did within the scope's time. */
 #include "base/number.h"
-#include "base/text.h"
 #include "model/review/parts.h"
 
 /* Streams that overlap for less of the busy time than this do so only at their edges. */
@@ -35,14 +34,9 @@ struct lane {
 
 enum work op_work(const struct trace *trace, const struct op *op)
 {
-    static const char *const libraries[] = {"nccl", "rccl", "void nccl", "void rccl"};
-
     if (op->kind == OP_COPY || op->kind == OP_SET)
         return WORK_COPY;
-    for (size_t i = 0; i < LENGTH(libraries); i++)
-        if (text_starts(trace_name(trace, op->name), libraries[i]))
-            return WORK_COMMUNICATION;
-    return op->collective != NONE ? WORK_COMMUNICATION : WORK_COMPUTE;
+    return op_communicates(trace, op) ? WORK_COMMUNICATION : WORK_COMPUTE;
 }
 
 static void cover_add(struct cover *cover, const timeset *time, const struct op *op)
