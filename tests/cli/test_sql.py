@@ -14,6 +14,8 @@ import pytest
 from harness import ROOT, rows, run, value, weir, weir_json
 from samples import HOSTILE_NAMES, edit, hostile, synthetic
 
+from profiles import Profile
+
 MANUAL = (ROOT / "doc" / "sql.md").read_text()
 QUERIES = re.findall(r"```sql\n(.*?)```", MANUAL, re.DOTALL)
 PORTABLE_QUERIES = 13
@@ -185,6 +187,15 @@ def test_the_analyses_are_made_only_for_a_query_that_names_them(trace, tmp_path)
     edit(copy, "update stored_op set shape = 1000000 where id = 0")
     assert tuples(copy, "select 'idle' from op limit 1") == [("idle",)]
     assert "damaged" in weir("sql", copy, "idle", status=2).stderr
+
+
+def test_a_range_inside_its_namesake_counts_once(tmp_path):
+    profile = Profile()
+    for _ in range(3):
+        with profile.range("forward"), profile.range("forward"):
+            profile.kernel("gemm", 10)
+    [row] = weir_json("sql", profile.save(tmp_path / "a.json"), "ranges")
+    assert row == {"name": "forward", "instances": 3, "ops": 3, "total_ns": 30_000}
 
 
 def test_the_named_queries_agree_with_the_tables(trace):

@@ -29,7 +29,10 @@ from stored_call c group by c.name order by total_ns desc;
 
 create temp view ranges as -- the GPU work that each range launched
 select a.name, count(distinct a.id) as instances, count(*) as ops, sum(o.duration_ns) as total_ns
-from annotation a join annotation_op l on l.annotation_id = a.id join op o on o.id = l.op_id
+from (select id, name, end_ns, max(end_ns) over (partition by rank, pid, tid, name order by id
+    rows between unbounded preceding and 1 preceding) as outer_end_ns from annotation) a
+    join annotation_op l on l.annotation_id = a.id join op o on o.id = l.op_id
+where a.end_ns > a.outer_end_ns is not false -- one inside a namesake would count its ops twice
 group by a.name order by total_ns desc;
 
 create temp view steps as -- each step's time on the host, and the GPU work that it launched
