@@ -31,12 +31,29 @@ static struct shown pace_show(const struct summary *run)
     return duration_show(run->steps ? run->step_ns : run->span_ns);
 }
 
+/* What a speed-up leads to. That of several workers is in their throughput while all are active,
+ * which their mean step need not mirror. */
+static struct sentence result_show(const struct summary *run)
+{
+    struct sentence text = {0};
+
+    if (steps_repeat(run) && run->workers > 1)
+        sentence_add(&text, "%s steps a second", number_show(run->steps_per_s).text);
+    else
+        sentence_add(&text, "%s%s", pace_show(run).text, steps_repeat(run) ? " a step" : "");
+    return text;
+}
+
 static void baseline_print(const struct summary *baseline, FILE *out)
 {
+    struct sentence workers = {0};
+
+    if (baseline->workers > 1)
+        sentence_add(&workers, " from %u workers", baseline->workers);
     if (steps_repeat(baseline))
-        fprintf(out, "Unchanged, a step takes %s (%s steps a second, over %u steady steps).\n\n",
+        fprintf(out, "Unchanged, a step takes %s (%s steps a second%s, over %u steady steps).\n\n",
                 duration_show(baseline->step_ns).text, number_show(baseline->steps_per_s).text,
-                baseline->steps);
+                workers.text, baseline->steps);
     else
         fprintf(out, "Unchanged, the work takes %s (it has no repeating step).\n\n",
                 pace_show(baseline).text);
@@ -63,9 +80,8 @@ static int idea_print(const struct advice_report *report, uint32_t index, FILE *
         return error_memory(err);
     fprintf(out, "%u. ", index + 1);
     text_print(out, remedy.title);
-    fprintf(out, "\n" INDENT "Speed-up %s, to %s%s.\n",
-            gain_show(outcome_gain(&idea->outcome)).text, pace_show(&idea->outcome.summary).text,
-            steps_repeat(&idea->outcome.summary) ? " a step" : "");
+    fprintf(out, "\n" INDENT "Speed-up %s, to %s.\n", gain_show(outcome_gain(&idea->outcome)).text,
+            result_show(&idea->outcome.summary).text);
     if (idea->outcome.summary.other_steps)
         fprintf(out, INDENT "Over the whole trace, with its unlike steps: %s.\n",
                 number_show(idea->outcome.speedup).text);

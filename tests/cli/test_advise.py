@@ -6,7 +6,7 @@ import re
 
 import programs
 import pytest
-from harness import BUILD, run, weir, weir_json
+from harness import BUILD, TRACES, run, weir, weir_json
 
 TEMPLATE = "void at::native::elementwise_kernel<128, 2, at::native::" + "wrapper<float>, " * 40
 
@@ -130,3 +130,20 @@ def test_a_profile_of_kernels_alone_still_gets_advice(tmp_path):
     result = weir_json("advise", program.save(tmp_path / "in.json"))
     assert kinds(result["advice"]) == ["faster_kernel"]
     assert any("no step repeats" in warning for warning in result["warnings"])
+
+
+def test_collectives_are_not_guessed_to_be_branches(tmp_path):
+    program = programs.Program()
+    for _ in program.steps(4):
+        for _ in range(4):
+            with program.range("nccl:all_reduce"):
+                program.kernel("ncclDevKernel_AllReduce_Sum_f32_RING_LL", 500)
+    result = weir_json("advise", program.save(tmp_path / "in.json"))
+    assert not {"more_streams", "faster_kernel"} & set(kinds(result["advice"] + result["tried"]))
+
+
+def test_the_gain_of_several_workers_is_in_their_throughput():
+    shown = weir("advise", TRACES / "decode-threads.sqlite").stdout
+    before = re.search(r"(\d+) steps a second from 2 workers", shown)
+    after = re.search(r"Speed-up ([\d.]+) .* to (\d+) steps a second", shown)
+    assert int(after[2]) / int(before[1]) == pytest.approx(float(after[1]), rel=0.01)

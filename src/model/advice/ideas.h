@@ -31,7 +31,8 @@ int suspects_of_kernels(suspect_array *suspects, const struct model *model);
 int suspects_of_waits(suspect_array *suspects, const struct trace *trace);
 
 /* Each `range` whose instances follow one another within a step with no other work between them,
- * with the GPU time of those and their greatest `count` in a row. */
+ * and hold no host wait or communication; with the GPU time of those and their greatest `count` in
+ * a row. */
 int suspects_of_branches(suspect_array *suspects, const struct trace *trace);
 
 /* A short pattern, for the caller to free, that matches NAME and as few other names with a true

@@ -40,7 +40,7 @@ int suspects_of_kernels(suspect_array *suspects, const struct model *model)
     for (uint32_t i = 0; !rc && i < trace->ops.count; i++) {
         const struct op *op = &trace->ops.items[i];
 
-        if (op->kind == OP_KERNEL && op->name && op->collective == NONE &&
+        if (op->kind == OP_KERNEL && op->name && !op_communicates(trace, op) &&
             step_matters(trace, op->step))
             rc = tally_add(&tally, op->name, NONE, model->graph->tasks.items[i].duration_ns);
     }
@@ -112,7 +112,8 @@ int suspects_of_waits(suspect_array *suspects, const struct trace *trace)
 struct mark {
     int64_t start_ns;
     double work_ns;
-    uint32_t waits, step;
+    uint32_t barriers; /* host waits, and communication, whose order the ranks must agree on */
+    uint32_t step;
 };
 typedef ARRAY(struct mark) mark_array;
 
@@ -120,11 +121,15 @@ typedef ARRAY(struct mark) mark_array;
 static int marks_fill(mark_array *marks, const struct trace *trace)
 {
     double *work_ns = zeroed_new(trace->calls.count, sizeof *work_ns);
-    int rc = work_ns ? 0 : -1;
+    bool *communicates = zeroed_new(trace->calls.count, sizeof *communicates);
+    int rc = work_ns && communicates ? 0 : -1;
 
-    array_each (op, &trace->ops)
-        if (!rc && op->call != NONE)
+    array_each (op, &trace->ops) {
+        if (!rc && op->call != NONE) {
             work_ns[op->call] += (double)(op->end_ns - op->start_ns);
+            communicates[op->call] |= op_communicates(trace, op);
+        }
+    }
     for (uint32_t i = 0; !rc && i < trace->threads.count; i++)
         rc = array_push(&marks[i], (struct mark){.start_ns = INT64_MAX});
     for (uint32_t i = 0; !rc && i < trace->calls.count; i++) {
@@ -137,9 +142,11 @@ static int marks_fill(mark_array *marks, const struct trace *trace)
         last->start_ns = call->start_ns;
         last->step = call->step;
         rc = array_push(own, (struct mark){INT64_MAX, last->work_ns + work_ns[i],
-                                           last->waits + call_blocks(call), NONE});
+                                           last->barriers + (call_blocks(call) || communicates[i]),
+                                           NONE});
     }
     free(work_ns);
+    free(communicates);
     return rc;
 }
 
@@ -186,7 +193,7 @@ static int rows_find(struct tally *tally, const mark_array *marks, const struct 
         const struct mark *end = mark_at(&marks[range->thread], range->end_ns);
         uint32_t place = map_get(&places, range->name, range->thread);
 
-        if (!range->name || first == end || first->waits != end->waits ||
+        if (!range->name || first == end || first->barriers != end->barriers ||
             !step_matters(trace, first->step))
             continue;
         if (place == NONE)
