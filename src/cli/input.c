@@ -7,6 +7,17 @@
 #include "trace/import/import.h"
 #include "trace/store.h"
 
+/* Whether the steps were found in the order of the kernels, and not by a range. */
+static bool steps_are_guessed(const struct trace *trace)
+{
+    uint32_t name = trace->steps.items[0].name;
+
+    array_each (range, &trace->annotations)
+        if (range->name == name)
+            return false;
+    return !strcmp(trace_name(trace, name), "period");
+}
+
 struct trace *cli_read_trace(const char *path, const char *step, struct warnings *warnings,
                              struct error *err)
 {
@@ -16,7 +27,13 @@ struct trace *cli_read_trace(const char *path, const char *step, struct warnings
 
     if (!trace)
         return NULL;
+    if (!step && trace->steps.count && steps_are_guessed(trace))
+        warnings_add(warnings,
+                     "the steps of %s were found in the order of its kernels; if they are wrong, "
+                     "name a range, kernel or call with --step",
+                     path);
     if ((step || !trace->steps.count) && steps_find(trace, step, warnings, err)) {
+        error_prefix(err, "%s", path);
         trace_free(trace);
         return NULL;
     }

@@ -129,6 +129,14 @@ static inline int64_t review_step_ns(const struct review *review)
     return steps->count ? llround((double)steps->total_ns / steps->count) : 0;
 }
 
+/* The host's part of the critical path. */
+static inline int64_t review_host_ns(const struct review *review)
+{
+    const int64_t *path_ns = review->path_ns;
+
+    return path_ns[PART_HOST_WORK] + path_ns[PART_HOST_CALLS] + path_ns[PART_HOST_LATENCY];
+}
+
 /* The scope's time for each step of a worker: less than a step if the scope is a range. */
 static inline double review_turn_ns(const struct review *review)
 {

@@ -82,9 +82,10 @@ static void steps_print(FILE *out, const struct review *review, const struct sco
         return;
 
     for (uint32_t i = 0; i < MIN(summary->group_count, 2); i++)
-        sentence_item(&text, "%u step%s of %u ops and %s", summary->groups[i].steps,
+        sentence_item(&text, "%u step%s of %u ops and %s%s", summary->groups[i].steps,
                       plural(summary->groups[i].steps), summary->groups[i].ops,
-                      duration_show(summary->groups[i].step_ns).text);
+                      duration_show(summary->groups[i].step_ns).text,
+                      summary->groups[i].steps > 1 ? " each" : "");
     if (summary->idle_ns)
         sentence_item(&text, "%s between requests", duration_show(summary->idle_ns).text);
     entry_print(out, "Left out", "%s outside these steps (see --whole)%s%s",
@@ -96,7 +97,7 @@ static void pace_print(FILE *out, const struct study *study)
 {
     const struct review *review = study->recorded;
     double busy_ns = 0, starved_ns = 0, switching_ns = 0;
-    struct sentence text = {0};
+    struct sentence text = {0}, reason = {0};
 
     array_each (card, &review->cards) {
         busy_ns += (double)card->usage.busy_ns / review->cards.count;
@@ -106,11 +107,15 @@ static void pace_print(FILE *out, const struct study *study)
     if (switching_ns >= NOTABLE_SHARE * scope_ns(review) && switching_ns > 0)
         sentence_add(&text, " switches between processes %s,",
                      share_show(switching_ns, scope_ns(review)).text);
-    entry_print(out, "Pace", "%s%s: the %sGPU works %s of the time,%s and waits for the host %s",
+    /* A host that only just keeps the GPU fed shows in no idle time. */
+    if (review->pace == PACE_BOTH)
+        sentence_add(&reason, "; the host is %s of the critical path",
+                     share_show((double)review_host_ns(review), scope_ns(review)).text);
+    entry_print(out, "Pace", "%s%s: the %sGPU works %s of the time,%s and waits for the host %s%s",
                 study_review(study)->pace != review->pace ? "as profiled, " : "",
                 pace_phrases[review->pace], review->cards.count > 1 ? "mean " : "",
                 share_show(busy_ns, scope_ns(review)).text, text.text,
-                share_show(starved_ns, scope_ns(review)).text);
+                share_show(starved_ns, scope_ns(review)).text, reason.text);
 }
 
 static void profiler_print(FILE *out, const struct study *study, const struct scope_options *scope)
@@ -129,7 +134,7 @@ static void profiler_print(FILE *out, const struct study *study, const struct sc
     const char *whole = unprofiled->steps.count ? "a step" : "this";
 
     sentence_add(&text, "%s would take about %s", scope->range ? "that work" : whole,
-                 mean_show(time_ns).text);
+                 duration_show(llround(time_ns)).text);
     if (study->doubt >= NOTABLE_SHARE)
         sentence_add(&text, " (give or take %.0f%%)", 100 * study->doubt);
     if (unprofiled->pace != review->pace)

@@ -145,3 +145,40 @@ def test_recorded_threads_lose_their_time_between_calls():
     parts = result["steps_per_s_change"]
     assert result["contention"] and max(parts, key=parts.get) == "between_calls"
     assert sum(parts.values()) == pytest.approx(processes - threads)
+
+
+def test_a_comparison_that_could_miss_a_regression_says_so(tmp_path):
+    calm, noisy = training(tmp_path / "a.json"), training(tmp_path / "b.json", 1000, 500, 7)
+    assert not compare(calm, calm)["warnings"]
+    result = compare(calm, noisy)
+    assert result["verdict"] == "same" and "may have lost" in result["warnings"][-1]
+
+
+def test_unexplained_waits_are_no_doubt_about_the_profiler(tmp_path):
+    def waiting(path, wait_us):
+        profile = Profile()
+        for _ in profile.steps(10):
+            profile.operators(2, each=5)
+            profile.kernel("gemm", 1000, not_before=profile.now + wait_us)
+            profile.sync()
+        return profile.save(path)
+
+    a, b = waiting(tmp_path / "a.json", 2000), waiting(tmp_path / "b.json", 3000)
+    assert weir_json("compare", a, b, status=1)["throughput_ratio"]["high"] < 0.8
+
+
+def test_the_trace_that_lacks_the_steps_is_named():
+    a, b = TRACES / "branches.sqlite", TRACES / "decode.sqlite"
+    assert str(b) in weir("compare", a, b, "--step", "range:branch", status=2).stderr
+
+
+def test_work_that_is_added_to_some_steps_is_not_passed_over(tmp_path):
+    profile = Profile()
+    for number in profile.steps(40):
+        profile.kernel("gemm", 1000)
+        profile.kernel("softmax", 100)
+        for layer in range(4 if number % 4 == 3 else 0):
+            profile.kernel(f"evaluate_{layer}", 750)
+        profile.sync()
+    result = compare(training(tmp_path / "a.json"), profile.save(tmp_path / "b.json"))
+    assert any("0% of the time in A and 55% in B" in warning for warning in result["warnings"])

@@ -272,3 +272,49 @@ def test_ranges_are_not_shortened_as_functions_are(tmp_path):
     assert all(compared.count(name) == 2 for name in names)
     weir("view", tmp_path / "a", "-o", tmp_path / "a.html")
     assert '"layer"' not in (tmp_path / "a.html").read_text()
+
+
+def test_some_unexplained_idling_does_not_hide_a_slow_host(tmp_path):
+    profile = Profile()
+    for _ in profile.steps(5):
+        profile.kernel("late", 500, not_before=profile.now + 300)
+        profile.now += 996
+    result = report(profile.save(tmp_path / "a.json"), "--only-step", "1-3")
+    causes = result["devices"][0]["idle_by_cause_ns"]
+    assert causes["unknown"] > causes["host"] and result["pace"] == "host"
+
+
+def test_a_shared_pace_is_explained():
+    assert "% of the critical path" in text(TRACES / "branches.sqlite")
+
+
+def test_the_time_before_a_range_is_no_gap_of_zero(training):
+    assert not report(training, "--range", "forward")["gaps_within_streams"]["count"]
+    result = report(training, "--range", "backward")
+    assert result["gaps_within_streams"]["count"] == 2 * result["steps"]
+
+
+def test_the_wait_before_the_first_op_is_no_holdup(tmp_path):
+    profile = Profile()
+    profile.kernel("first", 100, not_before=5000)
+    profile.kernel("second", 200)
+    assert not report(profile.save(tmp_path / "a.json"))["held_up"]["unknown"]["count"]
+
+
+def test_a_step_that_would_take_no_time_has_a_figure():
+    options = ["--step", "range:branch", "--only-step", "3"]
+    assert "about - " not in weir("report", TRACES / "branches.sqlite", *options).stdout
+
+
+def test_a_stored_trace_still_says_that_its_steps_were_guessed(tmp_path):
+    profile, trace = Profile(), tmp_path / "a.sqlite"
+    for _ in range(10):
+        with profile.range("period"):
+            profile.kernel("first", 100)
+            profile.kernel("second", 100)
+        profile.sync()
+    weir("import", profile.save(tmp_path / "a.json"), "--step", "range:period", "-o", trace)
+    assert "--step" not in weir("report", trace).stderr
+    profile.events = [event for event in profile.events if event["name"] != "period"]
+    weir("import", profile.save(tmp_path / "a.json"), "-o", trace)
+    assert "in the order of its kernels" in weir("report", trace).stderr

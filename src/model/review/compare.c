@@ -244,6 +244,45 @@ static void doubts_warn(const struct comparison *comparison, struct warnings *wa
         warnings_add(warnings, "A ran on %s and B on %s", cards[0], cards[1]);
 }
 
+/* The share of its steps' time that REVIEW's trace spends in those that are not steady. */
+static double unlike_share(const struct review *review)
+{
+    const struct summary *summary = &review->summary;
+    double unlike_ns = 0;
+
+    for (uint32_t i = 0; i < summary->group_count; i++)
+        unlike_ns += (double)summary->groups[i].step_ns * summary->groups[i].steps;
+    return unlike_ns / MAX(unlike_ns + (double)summary->step_ns * summary->steps, 1);
+}
+
+/* Work that is added to some steps makes them unlike the rest, and takes them out of the verdict.
+ */
+static void unlike_warn(const struct comparison *comparison, struct warnings *warnings)
+{
+    double a = unlike_share(study_review(comparison->sides[0].study));
+    double b = unlike_share(study_review(comparison->sides[1].study));
+
+    if (1 - MAX(a, b) < (1 - MIN(a, b)) * (1 - comparison->threshold))
+        warnings_add(warnings,
+                     "the verdict leaves out steps that are not steady, which take %.0f%% of the "
+                     "time in A and %.0f%% in B; `weir report` lists them",
+                     100 * a, 100 * b);
+}
+
+/* Status 0 must not pass for proof where a regression would have gone unseen. */
+static void blindness_warn(const struct comparison *comparison, bool noisy,
+                           struct warnings *warnings)
+{
+    struct estimate ratio = comparison->ratio;
+
+    if (isfinite(ratio.high) && ratio.high >= 1 && ratio.low < 1 - comparison->threshold)
+        warnings_add(warnings, "B may have lost up to %.0f%% of A's throughput: %s",
+                     ceil(100 * (1 - ratio.low)),
+                     noisy ? "the steps vary too much for so few; record more of them"
+                           : "the profiler's cost is too uncertain; --keep-overhead compares the "
+                             "times as they are");
+}
+
 int comparison_make(struct comparison *comparison, const struct study *a, const struct study *b,
                     double threshold, struct warnings *warnings, struct error *err)
 {
@@ -261,14 +300,18 @@ int comparison_make(struct comparison *comparison, const struct study *a, const 
         missing_find(&comparison->only[0], &first->all_ranges, &second->all_ranges) ||
         missing_find(&comparison->only[1], &second->all_ranges, &first->all_ranges))
         return error_memory(err);
+
+    double noise = hypot(margins[0], margins[1]), doubt = subtraction_doubt(a, b);
+
     comparison->threshold = threshold;
-    comparison->ratio =
-        estimate_around(sides[1].steps_per_s.value / sides[0].steps_per_s.value,
-                        hypot(hypot(margins[0], margins[1]), subtraction_doubt(a, b)));
+    comparison->ratio = estimate_around(sides[1].steps_per_s.value / sides[0].steps_per_s.value,
+                                        hypot(noise, doubt));
     comparison->judgement = judgement_of(comparison->ratio, threshold);
     comparison->several = sides[0].workers > 1 || sides[1].workers > 1;
     comparison->contended = -1;
     doubts_warn(comparison, warnings);
+    unlike_warn(comparison, warnings);
+    blindness_warn(comparison, noise >= doubt, warnings);
     return comparison->several ? workers_compare(comparison, err) : 0;
 }
 

@@ -101,9 +101,7 @@ static enum pace pace_judge(const struct review *review)
 {
     const int64_t *path_ns = review->path_ns;
     double time_ns = (double)MAX(timeset_length(&review->scope.time), 1);
-    double host =
-        (double)(path_ns[PART_HOST_WORK] + path_ns[PART_HOST_CALLS] + path_ns[PART_HOST_LATENCY]) /
-        time_ns;
+    double host = (double)review_host_ns(review) / time_ns;
     double starved = 0, unexplained = (double)path_ns[PART_UNKNOWN] / time_ns;
 
     array_each (card, &review->cards) {
@@ -113,11 +111,14 @@ static enum pace pace_judge(const struct review *review)
         starved = MAX(starved, (double)starved_ns / time_ns);
         unexplained = MAX(unexplained, (double)card->idle_cause_ns[CAUSE_UNKNOWN] / time_ns);
     }
-    if (host >= MAJOR_SHARE && starved > MAX(MINOR_SHARE, unexplained))
+
+    bool obscure = unexplained > 1 - MAJOR_SHARE;
+
+    if (host >= MAJOR_SHARE && starved > (obscure ? unexplained : MINOR_SHARE))
         return PACE_HOST;
     if ((double)path_ns[PART_OTHER_RANKS] >= MAJOR_SHARE * time_ns)
         return PACE_OTHER_RANKS;
-    if (unexplained > 1 - MAJOR_SHARE)
+    if (obscure)
         return PACE_UNKNOWN;
     if (host <= MINOR_SHARE || (host < 1 - MAJOR_SHARE && starved <= MINOR_SHARE))
         return PACE_GPU;

@@ -16,6 +16,16 @@ static double doubt_of(const struct summary *summary)
            (double)MAX(summary->span_ns, 1);
 }
 
+/* The simulator's bounds also cover much that the profiler has no part in, such as waits that the
+ * trace does not explain. Subtracting a cost errs by no more than that cost. */
+static double doubt_limit(const struct study *study)
+{
+    double before_ns = (double)timeset_length(&study->recorded->scope.time);
+    double after_ns = (double)MAX(timeset_length(&study->unprofiled->scope.time), 1);
+
+    return MAX((double)study->overhead_ns, fabs(before_ns - after_ns)) / after_ns;
+}
+
 static int unprofiled_review(struct study *study, const struct model *model,
                              const struct scope_options *options, struct error *err)
 {
@@ -57,6 +67,7 @@ int study_make(struct study *study, const struct model *model, const struct scop
         return 0;
     }
     study->overhead_ns = model->overhead_ns;
+    study->doubt = MIN(study->doubt, doubt_limit(study));
     study->estimated = !overhead || strcmp(overhead, "measured") != 0;
     return 0;
 }

@@ -34,10 +34,14 @@ int gaps_measure(struct review *review)
         uint32_t before = crosses ? source : own;
 
         previous[ops[i].stream] = i;
-        if (review->scope.ops[i] && before != NONE && !(ops[i].flags & OP_MIGRATION))
-            rc = array_push(
-                crosses ? &across : &within,
-                timeset_within(&review->scope.time, ops[before].end_ns, ops[i].start_ns));
+        if (!review->scope.ops[i] || before == NONE || ops[i].flags & OP_MIGRATION)
+            continue;
+
+        int64_t gap_ns = timeset_within(&review->scope.time, ops[before].end_ns, ops[i].start_ns);
+
+        /* One that lies outside the scope, as before a range's first op, is no gap of 0. */
+        if (gap_ns || ops[i].start_ns <= ops[before].end_ns)
+            rc = array_push(crosses ? &across : &within, gap_ns);
     }
     review->gaps_within = spread_of(&within);
     review->gaps_across = spread_of(&across);
@@ -49,15 +53,19 @@ int gaps_measure(struct review *review)
 
 void holdups_measure(struct review *review, const struct explanation *explanation)
 {
+    const struct op *ops = review->trace->ops.items;
+
     for (uint32_t i = 0; i < review->trace->ops.count; i++) {
         const struct op_reason *reason = &explanation->ops[i];
+        /* Before its first op, a trace does not show what the GPU did. */
+        int64_t held_ns = MIN(reason->held_ns, ops[i].start_ns - ops[0].start_ns);
 
         /* An op without a call may only have been launched late. */
-        if (reason->cause == CAUSE_UNKNOWN && review->trace->ops.items[i].call == NONE)
+        if (reason->cause == CAUSE_UNKNOWN && ops[i].call == NONE)
             continue;
-        if (review->scope.ops[i] && reason->cause >= CAUSE_QUEUE) {
+        if (review->scope.ops[i] && reason->cause >= CAUSE_QUEUE && held_ns) {
             review->held[reason->cause].count++;
-            total_add(&review->held[reason->cause].time_ns, reason->held_ns);
+            total_add(&review->held[reason->cause].time_ns, held_ns);
         }
     }
 }
