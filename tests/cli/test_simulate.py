@@ -1,8 +1,10 @@
 """weir simulate, on programs whose answers can be worked out by hand."""
 
+from itertools import pairwise
+
 import programs
 import pytest
-from harness import rows, value, weir, weir_json
+from harness import TRACES, rows, value, weir, weir_json
 
 SPREAD = ["--independent", "range:branch", "--streams", "4"]
 RUN_KEYS = {"span_ns", "span_low_ns", "span_high_ns", "steps", "step_ns", "steps_per_s"}
@@ -55,6 +57,38 @@ def test_a_change_is_predicted_and_its_trace_is_the_same_program(
     assert second["recorded"]["step_ns"] == first["changed"]["step_ns"]
     assert second["baseline"]["step_ns"] == pytest.approx(first["changed"]["step_ns"], rel=0.05)
     assert any("came from `weir simulate`" in warning for warning in second["warnings"])
+
+
+recordings = pytest.mark.parametrize(
+    "trace", sorted(TRACES.glob("*.sqlite")), ids=lambda path: path.stem
+)
+
+
+@recordings
+def test_no_change_has_no_effect_and_a_tiny_one_a_tiny_effect(trace):
+    nothing = ["--delay=kernel:*=0us", "--scale=kernel:*=1", "--scale=host=1"]
+    same = weir_json("simulate", trace, *nothing)
+    assert same["changed"]["span_ns"] == same["baseline"]["span_ns"]
+    for change in ("--delay=kernel:*=1ns", "--delay=range:*=1ns", "--scale=kernel:*=1.001"):
+        answer = weir_json("simulate", trace, change)
+        assert (answer["speedup"], answer["step_speedup"]) == pytest.approx((1, 1), rel=0.02)
+
+
+@recordings
+def test_more_delay_is_never_faster(trace):
+    settings = weir_json("sweep", trace, "--delay=kernel:*=0us,1us,5us,30us,200us")["settings"]
+    runs = [setting["changed"] for setting in settings]
+    assert all(run["span_low_ns"] <= run["span_ns"] <= run["span_high_ns"] for run in runs)
+    assert all(more["span_ns"] > 0.995 * less["span_ns"] for less, more in pairwise(runs))
+
+
+@recordings
+@pytest.mark.parametrize("change", ["--graph", "--delay=kernel:*=20us"])
+def test_a_prediction_is_reproduced(tmp_path, trace, change):
+    first = weir_json("simulate", trace, change, "-o", tmp_path / "out.sqlite")["changed"]
+    second = weir_json("simulate", tmp_path / "out.sqlite")["baseline"]
+    for key in ("span_ns", "step_ns"):
+        assert second[key] == pytest.approx(first[key], rel=0.01)
 
 
 def test_pinned_copies_are_faster_and_are_written_as_pinned(tmp_path):

@@ -129,6 +129,74 @@ static void test_waiting_for_a_turn_is_no_stall(void **state)
     subject_free(&subject);
 }
 
+/* Four kernels of 100 us. The first starts 5 ms after its launch, and the third 1 ms late. */
+static struct subject stalled_new(void)
+{
+    struct sketch sketch = sketch_with_streams(1);
+
+    for (int i = 0; i < 4; i++) {
+        sketch.stream_ready_ns.items[0] += (i == 0 ? 5000 : i == 2 ? 1000 : 0) * US;
+        sketch_kernel(&sketch, 0, i == 0 ? "first" : "later", 1, 100 * US);
+    }
+    sketch_range(&sketch, "step", 0);
+    return subject_of(&sketch, true);
+}
+
+static void test_a_delay_follows_a_stall(void **state)
+{
+    struct subject subject = stalled_new();
+
+    (void)state;
+    assert_near(span_of(&subject, changed(&subject, "--delay kernel:*=10us")), 1440 * US, 0.005);
+    assert_near(span_of(&subject, changed(&subject, "--delay kernel:*=10us --delay stream:10=5us")),
+                1460 * US, 0.005);
+    subject_free(&subject);
+}
+
+static void test_a_graph_keeps_stalls(void **state)
+{
+    struct subject subject = stalled_new();
+
+    (void)state;
+    assert_near(span_of(&subject, changed(&subject, "--graph")), 1400 * US, 0.005);
+    subject_free(&subject);
+}
+
+/* Uploads take 600 us in the first step, which is captured, 400 us alone in the second, and then
+ * 620 us beside a download. */
+static void test_captured_copies_say_nothing_of_the_others(void **state)
+{
+    struct sketch sketch = sketch_with_streams(2);
+    uint32_t last = NONE;
+
+    (void)state;
+    for (int step = 0; step < 4; step++) {
+        int64_t start_ns = sketch.now_ns;
+
+        for (int i = 0; i < 8; i++) {
+            last = sketch_op(&sketch, 0, OP_COPY, "up", COPY(HTOD),
+                             (step == 0   ? 600
+                              : step == 1 ? 400
+                                          : 620) *
+                                 US);
+            if (step < 2)
+                sketch_sync(&sketch, NONE);
+            sketch_op(&sketch, 1, OP_COPY, "down", COPY(DTOH), (step < 2 ? 400 : 620) * US);
+            sketch_sync(&sketch, NONE);
+        }
+        sketch_range(&sketch, "step", start_ns);
+        if (!step)
+            require(!trace_set_meta(sketch.trace, META_CAPTURE_FROM_NS, "0") &&
+                    !trace_set_meta(sketch.trace, META_CAPTURE_UNTIL_NS, "%lld",
+                                    (long long)(sketch.now_ns - US)));
+    }
+
+    struct subject subject = subject_of(&sketch, true);
+
+    assert_near(subject.model->graph->tasks.items[last].duration_ns, 400 * US, 0.02);
+    subject_free(&subject);
+}
+
 static void test_interference_is_learnt_from_the_recording(void **state)
 {
     (void)state;
@@ -367,6 +435,9 @@ int main(void)
         cmocka_unit_test(test_a_long_backlog_shows_the_true_depth_of_a_queue),
         cmocka_unit_test(test_waiting_for_sms_is_no_part_of_the_time_alone),
         cmocka_unit_test(test_waiting_for_a_turn_is_no_stall),
+        cmocka_unit_test(test_a_delay_follows_a_stall),
+        cmocka_unit_test(test_a_graph_keeps_stalls),
+        cmocka_unit_test(test_captured_copies_say_nothing_of_the_others),
         cmocka_unit_test(test_interference_is_learnt_from_the_recording),
         cmocka_unit_test(test_overhead_is_subtracted_unless_kept),
         cmocka_unit_test(test_a_guess_widens_the_bounds),

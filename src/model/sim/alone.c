@@ -137,7 +137,8 @@ static int copy_rates_find(struct model *model)
         uint32_t unit = fit->demands.items[fit->ops[i].demand].unit;
 
         if (unit >= COPY_UNITS || shape->bytes < LARGE_COPY_BYTES || op->end_ns == op->start_ns ||
-            shape->flags & SHAPE_PAGEABLE || fit->ops[i].flags & TRAIT_ACCOMPANIED)
+            shape->flags & SHAPE_PAGEABLE || fit->ops[i].flags & TRAIT_ACCOMPANIED ||
+            copy_is_captured(trace, op))
             continue;
 
         double rate = (double)shape->bytes * NS_PER_S / (double)(op->end_ns - op->start_ns);

@@ -73,6 +73,7 @@ struct lane {
     uint32_t queue_depth;
     double company; /* how much of its recorded company its next op has, from 0 to 1 */
     bool listed;
+    bool delayed;  /* a delay has done its next op's waiting */
     uint8_t state; /* enum lane_state */
 };
 
@@ -174,9 +175,10 @@ void lanes_run(struct engine *engine);
 void lane_submit(struct engine *engine, uint32_t index);
 void card_run(struct engine *engine, uint32_t card);
 
-/* The latencies of TASK, which is next on LANE. */
-void task_latencies(struct engine *engine, const struct task *task, struct lane *lane,
-                    bool in_graph, int64_t latencies_ns[LATENCIES]);
+/* The latencies of TASK, which is next on LANE. Returns the op that they were learnt from: its
+ * own, the one that it delays, or NONE. */
+uint32_t task_latencies(struct engine *engine, const struct task *task, struct lane *lane,
+                        bool in_graph, int64_t latencies_ns[LATENCIES]);
 
 /* Sets up LANE's job for TASK. */
 void task_describe(struct engine *engine, const struct task *task, struct lane *lane);

@@ -19,7 +19,8 @@ enum {
 static uint64_t circumstances(const struct trace *trace, const struct op *op)
 {
     return (uint64_t)op_gpu(trace, op) << 32 | (uint64_t)op->kind << 16 |
-           (uint64_t)(op->collective != NONE) << 8 | (op->flags & (OP_MIGRATION | OP_STAND_IN));
+           (uint64_t)copy_is_captured(trace, op) << 9 | (uint64_t)(op->collective != NONE) << 8 |
+           (op->flags & (OP_MIGRATION | OP_STAND_IN));
 }
 
 static int demands_find(struct model *model)

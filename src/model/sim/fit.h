@@ -92,6 +92,14 @@ int latencies_fit(struct model *model);
 /* Takes the profiler's cost out of a fitted MODEL. */
 int overhead_subtract(struct model *model, struct warnings *warnings, struct error *err);
 
+/* Whether OP is a copy in a step that a capture slowed. A capture reads an upload's source just
+ * before the GPU does, and such copies say nothing of how fast the others are. */
+static inline bool copy_is_captured(const struct trace *trace, const struct op *op)
+{
+    return op->kind == OP_COPY && op->step != NONE &&
+           trace->steps.items[op->step].flags & STEP_CAPTURED;
+}
+
 /* By how much TASK starts before the op before it on its stream ends. */
 static inline int64_t task_lead_ns(const struct model *model, const struct task *task)
 {

@@ -129,15 +129,15 @@ static void launch_prepare(struct engine *engine, uint32_t index)
     const struct interval *call =
         &engine->run->commands[graph == NONE ? lane->commands.first : graph];
     int64_t latencies_ns[LATENCIES];
+    uint32_t op = task_latencies(engine, task, lane, graph != NONE, latencies_ns);
 
-    task_latencies(engine, task, lane, graph != NONE, latencies_ns);
     lane->ready_ns = MAX(ready_find(lane, call, latencies_ns), engine->now_ns);
     if (engine->courses) {
         const int64_t *typical_ns = engine->cards.cards[lane->card].fit->latencies_ns;
         int64_t late_ns = lane->ready_ns - MAX(ready_find(lane, call, typical_ns), engine->now_ns);
         /* A real GPU makes the op wait for its turn by itself. */
-        bool stalled = late_ns > STALL_NS &&
-                       !(task->op != NONE && engine->model->fit->ops[task->op].flags & TRAIT_TURN);
+        bool stalled =
+            late_ns > STALL_NS && !(op != NONE && engine->model->fit->ops[op].flags & TRAIT_TURN);
 
         engine->courses[array_index(&engine->graph->tasks, task)] = (struct course){
             .duration_ns = task->duration_ns,

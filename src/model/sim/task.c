@@ -1,4 +1,6 @@
 /* What a task takes in one run, from what was learnt of its op and from the run's assumptions. */
+#include <string.h>
+
 #include "base/number.h"
 #include "model/sim/engine.h"
 
@@ -22,43 +24,81 @@ static void graph_latencies(struct engine *engine, const struct gpu_profile *pro
     engine->reliance.guessed = true;
 }
 
-void task_latencies(struct engine *engine, const struct task *task, struct lane *lane,
-                    bool in_graph, int64_t latencies_ns[LATENCIES])
+static void op_latencies(struct engine *engine, const struct task *task, struct lane *lane,
+                         bool in_graph, int64_t latencies_ns[LATENCIES])
 {
     const struct card *card = &engine->cards.cards[lane->card];
     const int64_t *typical_ns = card->fit->latencies_ns;
-
-    for (int i = 0; i < LATENCIES; i++)
-        latencies_ns[i] = typical_ns[i];
-    if (task->op == NONE) {
-        /* The op after a delay pays the gap between them, so that the delay costs its length. */
-        for (int i = 0; i < LATENCIES; i++)
-            latencies_ns[i] = MAX(typical_ns[i] - typical_ns[LATENCY_STREAM], 0);
-        return;
-    }
-
     const struct traits *traits = &engine->model->fit->ops[task->op];
     uint32_t company = engine->busy_lanes[lane->card];
+    bool captured = in_graph && !(traits->flags & TRAIT_IN_GRAPH);
 
     if (engine->learning)
         engine->learning[task->op].company = (uint16_t)MIN(company, UINT16_MAX);
     lane->company = company < traits->company ? (double)company / traits->company : 1;
-    if (in_graph && !(traits->flags & TRAIT_IN_GRAPH)) {
+    memcpy(latencies_ns, typical_ns, LATENCIES * sizeof *latencies_ns);
+    if (captured)
         graph_latencies(engine, card->profile, latencies_ns);
-    } else {
-        /* What an op waited longer than others in company is put down to that company. */
-        for (int i = 0; i < LATENCIES; i++) {
-            double more_ns = traits->latencies_ns[i] - (double)typical_ns[i];
+    /* What an op waited longer than others in company is put down to that company. A graph has
+     * gaps of its own, but nothing says that it would end a stall. */
+    for (int i = 0; i < LATENCIES; i++) {
+        double more_ns = traits->latencies_ns[i] - (double)typical_ns[i];
 
-            if (more_ns > 0)
-                more_ns *=
-                    more_ns > STALL_NS ? lane->company * engine->assumptions.stalls : lane->company;
-            latencies_ns[i] += (int64_t)more_ns;
-        }
+        if (more_ns > STALL_NS)
+            latencies_ns[i] += (int64_t)(more_ns * lane->company * engine->assumptions.stalls);
+        else if (!captured)
+            latencies_ns[i] += (int64_t)(more_ns > 0 ? more_ns * lane->company : more_ns);
     }
     if (traits->lead_ns > 0)
         latencies_ns[LATENCY_STREAM] =
             task_lead_ns(engine->model, task) ? 0 : typical_ns[LATENCY_STREAM];
+}
+
+/* The first task that is no added delay, from LANE's on. ADJOINS tells whether only such delays
+ * come before it, and not the launch of its graph. */
+static const struct task *op_ahead(const struct engine *engine, const struct lane *lane,
+                                   bool *adjoins)
+{
+    const struct graph *graph = engine->graph;
+
+    *adjoins = true;
+    for (uint32_t i = lane->commands.first; i != NONE; i = engine->order.next[i]) {
+        const struct command *command = &graph->commands.items[i];
+
+        *adjoins &= command->kind == COMMAND_LAUNCH && &engine->lanes[command->stream] == lane;
+        if (command->kind == COMMAND_LAUNCH && graph->tasks.items[command->subject].op != NONE)
+            return &graph->tasks.items[command->subject];
+    }
+    *adjoins = false;
+    return NULL;
+}
+
+/* A delay waits as its op would have, and the op then pays only the gap between the two, so that
+ * the delay costs its length. */
+uint32_t task_latencies(struct engine *engine, const struct task *task, struct lane *lane,
+                        bool in_graph, int64_t latencies_ns[LATENCIES])
+{
+    const int64_t *typical_ns = engine->cards.cards[lane->card].fit->latencies_ns;
+    bool adjoins = true;
+    const struct task *ahead = task->op == NONE ? op_ahead(engine, lane, &adjoins) : task;
+
+    if (ahead)
+        op_latencies(engine, ahead, lane, in_graph, latencies_ns);
+    /* The nodes of a graph do their own waiting, but a stalled launch holds up a delay too. */
+    for (int i = 0; !adjoins && i < LATENCIES; i++)
+        if (!ahead || i != LATENCY_LAUNCH || latencies_ns[i] - typical_ns[i] <= STALL_NS)
+            latencies_ns[i] = typical_ns[i];
+
+    int64_t gap_ns = MIN(latencies_ns[LATENCY_STREAM], typical_ns[LATENCY_STREAM]);
+
+    for (int i = 0; i < LATENCIES; i++) {
+        if (lane->delayed)
+            latencies_ns[i] = MIN(latencies_ns[i], typical_ns[i]);
+        if (task->op == NONE)
+            latencies_ns[i] -= gap_ns;
+    }
+    lane->delayed = task->op == NONE && adjoins;
+    return ahead ? ahead->op : NONE;
 }
 
 void task_describe(struct engine *engine, const struct task *task, struct lane *lane)
