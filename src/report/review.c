@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/number.h"
+#include "model/steps/marks.h"
 #include "report/findings.h"
 #include "report/shorten.h"
 #include "report/table.h"
@@ -223,7 +224,7 @@ static bool ranges_tell(const struct review *review)
 {
     array_each (range, &review->path_ranges)
         if ((double)range->time_ns >= NOTABLE_SHARE * scope_ns(review) && *range->name &&
-            strcmp(range->name, "ProfilerStep#*") != 0 && strcmp(range->name, "step") != 0)
+            !range_marks_step(range->name))
             return true;
     return false;
 }

@@ -10,10 +10,8 @@
 #include <string.h>
 
 #include "base/number.h"
-#include "base/text.h"
+#include "model/steps/marks.h"
 #include "trace/order.h"
-
-const char *const default_step_selectors[] = {"range:ProfilerStep#*", "range:step"};
 
 enum {
     NAME_BUCKETS = 256,
@@ -78,10 +76,8 @@ static int members_describe(struct inquiry *inquiry)
     array_each (range, &trace->annotations) {
         struct member *member = &inquiry->members[range->thread];
 
-        for (size_t i = 0; i < LENGTH(default_step_selectors); i++)
-            if (text_matches(strchr(default_step_selectors[i], ':') + 1,
-                             trace_name(trace, range->name)))
-                member->marks_steps = member->is_worker = true;
+        if (range_marks_step(trace_name(trace, range->name)))
+            member->marks_steps = member->is_worker = true;
     }
     array_each (op, &trace->ops) {
         if (op->call == NONE)

@@ -6,6 +6,7 @@
 #include "model/steps/groups.h"
 #include "model/steps/handoffs.h"
 #include "model/steps/idle.h"
+#include "model/steps/marks.h"
 #include "model/steps/slowed.h"
 
 /* In place of the one worker of a process that has more. */
