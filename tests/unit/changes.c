@@ -524,13 +524,56 @@ static void follower_load(bool prefetches)
     bench_load(&sketch);
 }
 
-static void an_allocators_queries_hold_the_host_only_for_a_follower_with_streams(void **state)
+static void an_allocators_queries_hold_up_the_streams_of_a_thread_that_wakes(void **state)
 {
     (void)state;
     follower_load(false);
     assert_becomes("", "a@1 r0@1 . g0 T1: t0 .");
     follower_load(true);
-    assert_becomes("", "a@1 r0@1 e0 g0 T1: t0 fetch@2");
+    assert_becomes("", "a@1 r0@1 . g0 T1: t0 w0@2 fetch@2");
+}
+
+static void an_allocators_queries_hold_up_a_worker_that_follows_on_a_shared_stream(void **state)
+{
+    struct sketch sketch = sketch_with_streams();
+    uint32_t other = sketch_thread(&sketch, 0);
+
+    (void)state;
+    sketch_kernel(&sketch, 0, "a", 1, 1000);
+    query_at(&sketch, sketch_record(&sketch, 0), 100000);
+    sketch_kernel(&sketch, 1, "b", 1, 1000);
+    sketch_range(&sketch, "step", 0);
+    sketch.thread = other;
+    sketch_kernel(&sketch, 3, "free", 1, 1000);
+    sketch_kernel(&sketch, 1, "c", 1, 1000);
+    sketch_kernel(&sketch, 2, "d", 1, 1000);
+    sketch_range(&sketch, "step", 0);
+    bench_load(&sketch);
+    assert_becomes("", "a@1 r0@1 . w0@2 b@2 T1: free@4 c@2 w0@3 d@3");
+}
+
+static void a_device_sync_still_covers_what_preceded_another_workers_event(void **state)
+{
+    struct sketch sketch = sketch_with_streams();
+    uint32_t other = sketch_thread(&sketch, 0);
+
+    (void)state;
+    sketch_kernel(&sketch, 1, "a", 1, 1000);
+
+    uint32_t record = sketch_record(&sketch, 0);
+
+    sketch_range(&sketch, "step", 0);
+    sketch.thread = other;
+    query_at(&sketch, record, 100000);
+    sketch_sync(&sketch, NONE);
+    sketch_kernel(&sketch, 2, "b", 1, 1000);
+    sketch_range(&sketch, "step", 0);
+    bench_load(&sketch);
+
+    struct oracle *oracle = oracle_new(apply(""));
+
+    assert_true(oracle_orders(oracle, 0, 1));
+    oracle_free(oracle);
 }
 
 static void an_allocators_query_of_spread_work_does_not_hold_the_host(void **state)
@@ -620,7 +663,9 @@ int main(void)
         TEST(a_wait_for_an_unknown_event_cuts_a_graph_and_keeps_its_time),
         TEST(changes_reach_inside_graph_launches),
         TEST(an_allocators_queries_hold_up_streams_and_not_the_host),
-        TEST(an_allocators_queries_hold_the_host_only_for_a_follower_with_streams),
+        TEST(an_allocators_queries_hold_up_the_streams_of_a_thread_that_wakes),
+        TEST(an_allocators_queries_hold_up_a_worker_that_follows_on_a_shared_stream),
+        TEST(a_device_sync_still_covers_what_preceded_another_workers_event),
         TEST(an_allocators_query_of_spread_work_does_not_hold_the_host),
         TEST(a_worker_that_polls_waits_in_all_its_queries),
         TEST(workers_are_threads_or_processes),
