@@ -208,6 +208,26 @@ static void unlike_steps_are_grouped_apart(void **state)
     assert_steps(trace, "(3) 3 4 3 (3) (3) 3 4 3 (3)");
 }
 
+static void steps_that_mostly_differ_get_a_warning(void **state)
+{
+    struct sketch sketch = sketch_with(1, 1);
+    struct warnings warnings = {0};
+    struct error err = {0};
+
+    (void)state;
+    script_run(&sketch, 0, "abc|<|abc|<|abc|<|abc|<|abc|<|");
+
+    struct trace *trace = sketch_finish(&sketch);
+
+    require_ok(!steps_find(trace, "kernel:a", &warnings, &err), &err);
+    assert_int_equal(warnings.texts.count, 0);
+    require_ok(!steps_find(trace, "call:*Synchronize", &warnings, &err), &err);
+    require(warnings.texts.count == 1);
+    assert_contains(warnings.texts.items[0], "only 5 of 10 steps");
+    warnings_free(&warnings);
+    trace_free(trace);
+}
+
 static void cut_steps_and_a_slow_first_one_are_not_steady(void **state)
 {
     static const char whole[] = "abcdefghijklmnopqrst";
@@ -359,6 +379,7 @@ int main(void)
         cmocka_unit_test(without_a_loop_the_trace_is_one_step),
         cmocka_unit_test(ops_with_no_calls_or_threads_are_one_step),
         cmocka_unit_test(unlike_steps_are_grouped_apart),
+        cmocka_unit_test(steps_that_mostly_differ_get_a_warning),
         cmocka_unit_test(cut_steps_and_a_slow_first_one_are_not_steady),
         cmocka_unit_test(a_server_idles_and_a_data_loader_does_not),
         cmocka_unit_test(the_backward_thread_works_for_the_main_one),

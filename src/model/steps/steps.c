@@ -12,6 +12,10 @@
 /* In place of the one worker of a process that has more. */
 #define SEVERAL (NONE - 1)
 
+enum {
+    FEW_STEPS = 4 /* of a worker, of which a window's edges alone may take half */
+};
+
 static int steps_from_selector(struct trace *trace, const char *selector, struct error *err)
 {
     struct selection selection;
@@ -128,6 +132,22 @@ static int rest_assign(struct trace *trace)
     return 0;
 }
 
+/* Steps that mostly differ are likely the parts of a longer one. */
+static void minority_report(const struct trace *trace, struct warnings *warnings)
+{
+    uint32_t steady = 0, most = 0;
+
+    array_each (step, &trace->steps) {
+        steady += (step->flags & STEP_STEADY) != 0;
+        most = MAX(most, step->number + 1);
+    }
+    if (most > FEW_STEPS && steady <= trace->steps.count / 2)
+        warnings_add(warnings,
+                     "only %u of %u steps are alike, and step times cover those alone; if a turn "
+                     "of the loop spans several, give --step something that comes once a turn",
+                     steady, trace->steps.count);
+}
+
 static void steps_clear(struct trace *trace)
 {
     trace->steps.count = 0;
@@ -155,5 +175,6 @@ int steps_find(struct trace *trace, const char *selector, struct warnings *warni
     if (calls_assign(trace) || ops_assign(trace) || (whole && rest_assign(trace)) ||
         steps_group(trace) || steps_flag_slowed(trace) || steps_find_idle(trace, warnings))
         return error_memory(err);
+    minority_report(trace, warnings);
     return 0;
 }
