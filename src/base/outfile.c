@@ -28,6 +28,13 @@ struct outfile {
 
 static struct outfile *open_files;
 
+const char *temporary_folder(void)
+{
+    const char *folder = getenv("TMPDIR");
+
+    return folder && *folder ? folder : "/tmp";
+}
+
 int outfile_check(const char *path, const char *const *inputs, struct error *err)
 {
     struct stat old, input;

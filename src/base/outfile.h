@@ -9,6 +9,9 @@
 
 struct outfile;
 
+/* TMPDIR, or else /tmp. */
+const char *temporary_folder(void);
+
 /* Fails if PATH is a folder, a device, or among INPUTS: NULL, or a list that ends in NULL. */
 int outfile_check(const char *path, const char *const *inputs, struct error *err);
 

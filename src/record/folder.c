@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/outfile.h"
 #include "base/time.h"
 #include "record/locate.h"
 #include "record/process.h"
@@ -33,17 +34,10 @@ static struct path path_join(const char *folder, const char *name)
     return path;
 }
 
-static const char *temporary_root(void)
-{
-    const char *root = getenv("TMPDIR");
-
-    return root && *root ? root : "/tmp";
-}
-
 /* Returns -1 with errno set. */
 static int folder_make(struct folder *folder, const char *path)
 {
-    struct path made = path_join(temporary_root(), TEMPORARY_PREFIX "XXXXXX");
+    struct path made = path_join(temporary_folder(), TEMPORARY_PREFIX "XXXXXX");
 
     /* rmdir() refuses a folder that holds anything. */
     if (path ? (rmdir(path) && errno != ENOENT) || mkdir(path, 0700) : !mkdtemp(made.text))
@@ -72,7 +66,7 @@ int folder_create(struct folder *folder, const char *path, const struct control 
     *folder = (struct folder){.lock = -1};
     if (folder_make(folder, path))
         return error_system(err, errno, "cannot make a spool folder %s %s", path ? "at" : "in",
-                            path ? path : temporary_root());
+                            path ? path : temporary_folder());
     folder->lock = file_create(folder, CONTROL_FILE);
     if (folder->lock >= 0 && !flock(folder->lock, LOCK_EX))
         folder->control = file_share(folder->lock, control, sizeof *control);
@@ -227,7 +221,7 @@ void folders_report_orphans(struct warnings *warnings)
 {
     glob_t found;
 
-    if (!glob(path_join(temporary_root(), TEMPORARY_PREFIX "*").text, 0, NULL, &found)) {
+    if (!glob(path_join(temporary_folder(), TEMPORARY_PREFIX "*").text, 0, NULL, &found)) {
         for (size_t i = 0; i < found.gl_pathc; i++) {
             const char *path = found.gl_pathv[i];
             int fd = open(path_join(path, CONTROL_FILE).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);

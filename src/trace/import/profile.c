@@ -145,10 +145,9 @@ static int input_copy(struct input *input, FILE *out, struct error *err)
 /* SQLite reads only files. An output that is never committed is removed, even after a signal. */
 static int database_copy_read(struct reading *reading, struct progress *progress)
 {
-    const char *folder = getenv("TMPDIR");
     char path[PATH_MAX];
 
-    snprintf(path, sizeof path, "%s/weir-import-%d", folder && *folder ? folder : "/tmp", getpid());
+    snprintf(path, sizeof path, "%s/weir-import-%d", temporary_folder(), getpid());
 
     struct outfile *copy = outfile_open(path, NULL, reading->err);
     int rc = copy ? input_copy(reading->input, outfile_stream(copy), reading->err) : -1;
