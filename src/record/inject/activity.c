@@ -12,6 +12,11 @@ enum {
     BUFFER_BYTES = 64 << 10
 };
 
+/* Refusing a buffer crashes CUPTI before 12.9. Once memory has run out, these serve until the
+ * failure has stopped the recording. */
+static _Alignas(8) uint8_t spares[32][BUFFER_BYTES];
+static uint32_t spares_lent;
+
 /* The SYNCHRONIZATION and CUDA_EVENT kinds would more than double the cost of recording; the
  * callbacks give the same links. */
 static const CUpti_ActivityKind kinds[] = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
@@ -138,15 +143,17 @@ static void activity_write(const CUpti_Activity *activity)
 static void CUPTIAPI buffer_lend(uint8_t **buffer, size_t *size, size_t *most_records)
 {
     *buffer = malloc(BUFFER_BYTES);
-    *size = *buffer ? BUFFER_BYTES : 0;
-    *most_records = 0;
     pthread_mutex_lock(&loans_mutex);
     if (!*buffer || array_push(&loans, (struct loan){*buffer, loans_made++}))
         spool_fail("out of memory");
+    if (!*buffer && spares_lent < LENGTH(spares))
+        *buffer = spares[spares_lent++];
     pthread_mutex_unlock(&loans_mutex);
+    *size = *buffer ? BUFFER_BYTES : 0;
+    *most_records = 0;
 }
 
-/* Frees BUFFER if it is one of ours, and not one that another user of CUPTI lent. */
+/* Frees BUFFER, unless it is a spare or one that another user of CUPTI lent. */
 static void loan_end(uint8_t *buffer)
 {
     pthread_mutex_lock(&loans_mutex);
