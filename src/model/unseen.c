@@ -5,8 +5,9 @@
 bool call_hides_order(const struct trace *trace, const struct call *call)
 {
     static const char *const patterns[] = {
-        "cudaLaunchHostFunc",  "cudaStreamAddCallback", "cudaStreamWaitValue*",
-        "cudaStreamBatchMem*", "cudaWaitExternalSem*",  "cuda*CtxWaitEvent",
+        "cudaLaunchHostFunc",    "cudaStreamAddCallback",  "cudaStreamWaitValue*",
+        "cudaStreamBatchMem*",   "cudaWaitExternalSem*",   "cuda*CtxWaitEvent",
+        "cudaStreamWriteValue*", "cudaSignalExternalSem*", "cuda*CtxRecordEvent",
     };
 
     if (call->role == CALL_GRAPH_LAUNCH)

@@ -21,6 +21,9 @@ static void absence_explain(const struct order *order, uint32_t window, struct w
     else if (order->steps != ORDER_WHOLE_WINDOW)
         warnings_add(warnings, "no capture: no steps were seen while the program ran; name what "
                                "begins one with --step, or give --capture=all");
+    else
+        warnings_add(warnings, "no capture: nothing was launched in the window, or its steps were "
+                               "found too late; name what begins one with --step");
 }
 
 void capture_pick_up(struct manifest *manifest, const char *folder, uint32_t window,

@@ -88,6 +88,18 @@ def test_all_scenes_in_one_step(recorder):
     check_replay(recorder, "+".join(EXACT))
 
 
+def test_a_graph_uploads_what_its_kernel_wrote(recorder):
+    capture(recorder, "staged")
+    assert verify(recorder)["passed"]
+
+
+@pytest.mark.parametrize(("scene", "status"), [("freed", 1), ("freed-fixed", 0)])
+def test_a_free_does_not_hide_the_rewrite_of_an_upload(recorder, scene, status):
+    capture(recorder, scene)
+    found = weir_json("races", recorder.trace, env=recorder.env, status=status)
+    assert [race["kind"] for race in found["races"]] == ["host_rewrite"] * status
+
+
 def test_the_variables_of_an_unloaded_module_are_not_read(recorder):
     assert capture(recorder, "unloaded").stdout == run(TOY, "unloaded", env=fake_env()).stdout
     found = verify(recorder)
@@ -134,6 +146,8 @@ def test_every_setting_of_a_sweep_is_verified(recorder):
         ("--capture --capture-after 10", [10, 11]),
         ("--capture --step kernel:tallied", [5, 6]),
         ("--capture=all", list(range(STEPS))),
+        ("--capture=all --steps 3", [0, 1, 2]),
+        ("--capture=all --skip 4 --steps 3", [0, 1, 2]),
     ],
 )
 def test_which_steps_are_captured(recorder, options, steps):
@@ -195,6 +209,8 @@ def test_a_capture_that_never_begins_is_explained(fake):
     assert "only 12" in capture(fake, "still", "--capture --capture-after 20").stderr
     assert value(fake.trace, "select count(*) from step") == STEPS
     assert "--capture" in replay(fake, "--verify", status=2).stderr
+    done = fake.scene("unmarked", STEPS, options="--keep-overhead --capture=all --skip 2")
+    assert "no capture" in done.stderr and "--step" in done.stderr
 
 
 def repeat_instead(trace, place, ops):
@@ -367,10 +383,15 @@ def test_a_limit_on_the_size_of_files_does_not_kill_a_captured_program(fake, opt
     assert "no capture: cannot write" in done.stderr
 
 
-@pytest.mark.parametrize("scene", ["reset", "environment"])
-def test_a_program_that_resets_its_device_or_changes_its_environment(fake, scene):
-    fake.scene(scene, STEPS, options="--keep-overhead --capture")
-    assert value(fake.trace, "select count(*) from deed") == 6
+@pytest.mark.parametrize("scene", ["reset", "environment", "unjoined"])
+def test_what_a_program_did_before_its_steps_does_not_cost_the_capture(recorder, scene):
+    recorder.scene(scene, STEPS, options="--keep-overhead --capture")
+    assert value(recorder.trace, "select count(*) from deed") == 6
+
+
+def test_a_capture_outlives_its_context(recorder):
+    recorder.scene("released", 2, options="--keep-overhead --capture=all")
+    assert value(recorder.trace, "select count(*) from deed") == 6
 
 
 @pytest.mark.parametrize(
@@ -379,7 +400,7 @@ def test_a_program_that_resets_its_device_or_changes_its_environment(fake, scene
 def test_a_handler_that_exits_in_a_pause_or_in_a_launch(fake, function, after, ops):
     options = f"--keep-overhead --capture --capture-after {after}"
     env = fake_env(fault=f"interrupt:{function}")
-    done = fake.scene("handler", STEPS, options=options, env=env, status=signal.SIGINT)
+    done = fake.scene("handler", STEPS, options=options, env=env, status=signal.SIGINT, timeout=20)
     assert "ended in the middle" in done.stderr and not anomalies(fake.trace).get("cut")
     assert value(fake.trace, "select count(*) from op") == ops
 

@@ -232,3 +232,18 @@ DRIVER(cuLaunchHostFunc, hStream, fn, userData)
 
     return fake_submit(p->hStream, &work, false);
 }
+
+static void value_write(struct work *work, struct stamp times)
+{
+    (void)times;
+    *(uint32_t *)work->set.dst = work->set.value;
+}
+
+DRIVER(cuStreamWriteValue32, stream, addr, value, flags)
+{
+    const struct work work = {.type = CU_GRAPH_NODE_TYPE_BATCH_MEM_OP,
+                              .effect = value_write,
+                              .set = {.dst = p->addr, .value = p->value}};
+
+    return fake_submit(p->stream, &work, false);
+}

@@ -191,6 +191,14 @@ DRIVER(cuDevicePrimaryCtxReset, dev)
     return CUDA_SUCCESS;
 }
 
+/* It is taken for the last user's. */
+DRIVER(cuDevicePrimaryCtxRelease, dev)
+{
+    fake_cupti_resource(CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING, NULL);
+    fake_sticky = CUDA_ERROR_CONTEXT_IS_DESTROYED;
+    return CUDA_SUCCESS;
+}
+
 DRIVER(cuMemHostRegister, p, bytesize, Flags)
 {
     if (fake_memory_at((CUdeviceptr)p->p, p->bytesize) != MEMORY_PAGEABLE)

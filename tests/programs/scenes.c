@@ -289,15 +289,74 @@ static void scene_reset(void)
     scene_steps();
 }
 
+/* Its context goes before it exits, as the runtime's does; a pool's memory outlives that. */
+static void scene_released(void)
+{
+    MUST(cuMemAllocAsync, &(CUdeviceptr){0}, 4096, NULL);
+    scene_steps();
+    MUST(cuDevicePrimaryCtxRelease, 0);
+}
+
+/* Its steps come after a graph that could not be built. */
+static void scene_unjoined(void)
+{
+    CUstream stream = stream_new(CU_STREAM_NON_BLOCKING, 0);
+    CUstream side = stream_new(CU_STREAM_NON_BLOCKING, 0);
+
+    MUST(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+    follow(side, stream);
+    launch(side, 1);
+    expect(DRIVERS(cuStreamEndCapture)(stream, &(CUgraph){NULL}) ==
+           CUDA_ERROR_STREAM_CAPTURE_UNJOINED);
+    scene_steps();
+}
+
+/* Each step has both kinds of range, as under PyTorch's profiler. */
+static void scene_doubled(void)
+{
+    CUstream stream = stream_new(CU_STREAM_NON_BLOCKING, 0);
+    char name[32];
+
+    for (long i = 0; i < count; i++) {
+        snprintf(name, sizeof name, "ProfilerStep#%ld", i);
+        nvtxRangePushA(name);
+        nvtxRangePushA("step");
+        launch(stream, 1 + i);
+        nvtxRangePop();
+        nvtxRangePop();
+    }
+    finish();
+}
+
+/* A word of memory tells of the end of 1. */
+static void scene_flag(void)
+{
+    CUstream stream = stream_new(CU_STREAM_NON_BLOCKING, 0);
+    atomic_uint *flag;
+
+    MUST(cuMemHostAlloc, (void **)&flag, sizeof *flag, CU_MEMHOSTALLOC_DEVICEMAP);
+    *flag = 0;
+    launch(stream, 1);
+    MUST(cuStreamWriteValue32, stream, (CUdeviceptr)flag, 1, 0);
+    finish();
+    expect(*flag);
+}
+
 static void scene_environment(void)
 {
     expect(!setenv("WEIR_SPOOL", "/no/folder", 1));
     scene_steps();
 }
 
+static void destructor_run(void)
+{
+    DRIVERS(cuMemFree)(0);
+}
+
 /* Ctrl-C makes it call exit(), as many programs do. */
 static void scene_handler(void)
 {
+    expect(!atexit(destructor_run));
     signal(SIGINT, exit); /* NOLINT(bugprone-signal-handler) */
     scene_steps();
 }
@@ -474,6 +533,8 @@ int main(int argc, char **argv)
         {"epochs", scene_epochs},     {"attribute", scene_attribute},
         {"reset", scene_reset},       {"environment", scene_environment},
         {"handler", scene_handler},   {"domains", scene_domains},
+        {"released", scene_released}, {"unjoined", scene_unjoined},
+        {"doubled", scene_doubled},   {"flag", scene_flag},
     };
 
     count = argc > 2 ? strtol(argv[2], NULL, 10) : 1;

@@ -441,6 +441,26 @@ static void scene_relayed(void)
     MUST(cuGraphLaunch, executable, trunk);
 }
 
+static void staged_issue(void)
+{
+    affine(trunk, (CUdeviceptr)(pinned + TOY_WORDS), state, 3);
+    MUST(cuMemcpyHtoDAsync, b, pinned + TOY_WORDS, TOY_BYTES, trunk);
+    MUST(cuMemcpyHtoDAsync, c, pinned, TOY_BYTES, trunk);
+    absorb(b);
+    absorb(c);
+}
+
+/* A graph uploads what its kernel has written, and what the host has put beside that. */
+static void scene_staged(void)
+{
+    static CUgraphExec executable;
+
+    if (!step)
+        executable = instantiate(graph_of(staged_issue));
+    host_fill(pinned, step);
+    MUST(cuGraphLaunch, executable, trunk);
+}
+
 /* One kernel, whose arguments differ from step to step. */
 static void varied_issue(void)
 {
@@ -672,6 +692,15 @@ static void race_rewritten(void)
     host_fill(pinned, step);
 }
 
+/* The same, and then a free is what waits for the upload. */
+static void race_freed(void)
+{
+    CUdeviceptr spare = buffer_new(TOY_BYTES);
+
+    race_rewritten();
+    MUST(cuMemFree, spare);
+}
+
 /* No race, though nothing orders the two. */
 static void scene_totals(void)
 {
@@ -751,6 +780,7 @@ static scene_function *scene_find(const char *name)
         {"large", scene_large},
         {"graph", scene_graph},
         {"relayed", scene_relayed},
+        {"staged", scene_staged},
         {"updated", scene_updated},
         {"amended", scene_amended},
         {"nested", scene_nested},
@@ -767,6 +797,7 @@ static scene_function *scene_find(const char *name)
         {"reused", race_reused},
         {"pointer", race_pointer},
         {"rewritten", race_rewritten},
+        {"freed", race_freed},
     };
 
     for (size_t i = 0; i < LENGTH(scenes); i++) {

@@ -222,6 +222,7 @@ static void nothing_moves_past_work_that_the_trace_lacks(void **state)
     static const char *const steps[] = {
         "a:A>B b:C>D !cudaLaunchHostFunc c:E>F d:G>H",
         "a:A>B b:C>D !cudaStreamWaitValue32 c:E>F d:G>H",
+        "a:A>B b:C>D !cudaStreamWriteValue32 c:E>F d:G>H",
         "a:A>B b:C>D !cudaLaunchKernel c:E>F d:G>H",
     };
 

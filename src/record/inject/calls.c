@@ -196,7 +196,9 @@ static void state_follow(const struct hook *hook, const CUpti_CallbackData *data
     /* Every way to instantiate starts with the same two arguments. */
     const cuGraphInstantiateWithFlags_params *instantiate = data->functionParams;
 
-    if (hook->action == HOOK_CAPTURE_END && result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED)
+    if (hook->action == HOOK_CAPTURE_END && (result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED ||
+                                             (result == CUDA_ERROR_STREAM_CAPTURE_UNJOINED &&
+                                              !stream_is_capturing(stream_of(hook, data)))))
         result = CUDA_SUCCESS;
     if (result)
         return;

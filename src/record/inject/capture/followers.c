@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "base/time.h"
 #include "record/inject/capture/blueprints.h"
 #include "record/inject/capture/code.h"
 #include "record/inject/capture/pools.h"
@@ -103,6 +104,8 @@ static int memory_freeing(const struct sighting *sighting)
 {
     struct allocation *freed = memory_find(&session.memory, ARGUMENTS(cuMemFree_v2)->dptr);
 
+    /* The free waits for the uploads, and may take their source. */
+    uploads_check(&session.ledger.uploads, session.ledger.manifest.capture, time_wall_ns());
     if (!freed)
         return 0;
     if (session.memory.capturing && sighting->data->context == session.ledger.context &&

@@ -217,25 +217,37 @@ static int source_save(struct ledger *ledger, struct deed *deed, bool pinned, CU
     return rc;
 }
 
-/* Whether an earlier node of the graph launch with CORRELATION copies into the source of UPLOAD. */
-static bool is_relayed(const struct ledger *ledger, const struct deed *upload, uint32_t correlation)
+/* A kernel is taken to write where its arguments point. */
+static bool deed_writes(const struct capture *capture, const struct deed *deed, uint64_t start,
+                        uint64_t end)
 {
-    const struct deed *deeds = ledger->manifest.capture->deeds.items;
-    const struct tag *tags = ledger->manifest.tags.items;
-    uint64_t start = upload->from.address;
-    uint64_t end = start + (uint64_t)deed_extent_bytes(upload, &upload->from);
-
-    for (uint32_t i = ledger->manifest.tags.count; i-- && tags[i].correlation == correlation;) {
-        const struct place *to = &deeds[i].to;
-
-        if (deeds[i].kind == DEED_COPY && to->address && to->address < end &&
-            start < to->address + (uint64_t)deed_extent_bytes(&deeds[i], to))
+    if (deed->kind == DEED_COPY || deed->kind == DEED_SET)
+        return deed->to.address && deed->to.address < end &&
+               start < deed->to.address + (uint64_t)deed_extent_bytes(deed, &deed->to);
+    for (uint64_t word, at = 0;
+         deed->kind == DEED_KERNEL && at + sizeof word <= deed->argument_bytes; at += sizeof word) {
+        memcpy(&word, capture->bytes.items + deed->arguments + at, sizeof word);
+        if (start <= word && word < end)
             return true;
     }
     return false;
 }
 
-/* What a graph is yet to download cannot be saved, so an upload of it reads the memory itself. */
+/* Whether an earlier node of the graph launch with CORRELATION writes the source of UPLOAD. */
+static bool is_relayed(const struct ledger *ledger, const struct deed *upload, uint32_t correlation)
+{
+    const struct capture *capture = ledger->manifest.capture;
+    const struct tag *tags = ledger->manifest.tags.items;
+    uint64_t start = upload->from.address;
+    uint64_t end = start + (uint64_t)deed_extent_bytes(upload, &upload->from);
+
+    for (uint32_t i = ledger->manifest.tags.count; i-- && tags[i].correlation == correlation;)
+        if (deed_writes(capture, &capture->deeds.items[i], start, end))
+            return true;
+    return false;
+}
+
+/* What a graph is yet to write cannot be saved, so an upload of it reads the memory itself. */
 static int copy_add(struct ledger *ledger, const CUDA_MEMCPY3D *copy, struct deed *deed,
                     uint32_t correlation, CUstream stream, struct error *err)
 {

@@ -23,10 +23,11 @@ static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static struct {
     uint32_t admitted;
     bool paused;
+    bool context_gone;      /* that of the capture */
     uint32_t window, steps; /* the latest window, and the steps begun in it */
     uint32_t last_step;     /* that the capture has */
 } state;
-static _Thread_local bool admitted;
+static _Thread_local uint32_t admitted; /* more than once in a signal's handler */
 
 /* Contexts whose memory is yet to be forgotten. The driver is never called under this mutex. */
 static pthread_mutex_t destroyed_mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -60,6 +61,7 @@ static void context_forget(CUcontext context)
     allocation_array *live = &session.memory.live;
 
     snapshot_forget(context);
+    state.context_gone |= context == session.ledger.context;
     for (uint32_t i = live->count; i--;) {
         const struct allocation *gone = &live->items[i];
 
@@ -93,7 +95,7 @@ void session_admit(void)
     while (state.paused)
         pthread_cond_wait(&changed, &mutex);
     state.admitted++;
-    admitted = true;
+    admitted++;
 }
 
 bool session_admitted(void)
@@ -103,7 +105,7 @@ bool session_admitted(void)
 
 void session_dismiss(void)
 {
-    admitted = false;
+    admitted--;
     if (!--state.admitted && state.paused)
         pthread_cond_broadcast(&changed);
 }
@@ -193,7 +195,7 @@ static void capture_begin(uint32_t window)
     struct ledger *ledger = &session.ledger;
     struct pause pause;
 
-    if (session.order->claimed_window >= window || captures_any())
+    if (session.order->claimed_window >= window || captures_any() || admitted)
         return;
 
     CUcontext context = context_choose();
@@ -201,6 +203,7 @@ static void capture_begin(uint32_t window)
     if (!context || !window_claim(window))
         return;
     state.window = window;
+    state.context_gone = false;
     state.last_step = state.steps + session.order->steps - 1;
     if (!pause_begin(&pause, context, err) && !code_check(err)) {
         *ledger = (struct ledger){
@@ -225,12 +228,15 @@ void session_end(bool snapshot)
     char path[PATH_MAX];
     struct pause pause;
 
-    if (!session.memory.capturing || state.paused)
+    /* A pause would wait for ever for a call that a signal has interrupted. */
+    if (!session.memory.capturing || state.paused || admitted)
         return;
 
     /* Ops that came after the window are not in the trace, but what they wrote is in memory. */
     CUcontext context =
-        snapshot && window_current() == state.window && !captures_any() ? ledger->context : NULL;
+        snapshot && window_current() == state.window && !state.context_gone && !captures_any()
+            ? ledger->context
+            : NULL;
 
     session.order->finishing = true;
     folder_file_path(path, MANIFEST_FILE_FORMAT, state.window);
@@ -250,9 +256,11 @@ void session_launching(void)
 {
     uint32_t window = window_current();
 
-    if (window != state.window)
+    if (window != state.window || state.context_gone)
         session_end(false);
-    if (window && session.order->steps == ORDER_WHOLE_WINDOW && !session.memory.capturing)
+    /* A window of steps is also open until it is known what a step is. */
+    if (window && session.order->steps == ORDER_WHOLE_WINDOW && !session.memory.capturing &&
+        (control->mode != WINDOW_STEPS || spool->steps_seen > control->skip))
         capture_begin(window);
 }
 
@@ -288,9 +296,7 @@ void session_step_begins(void)
 
 void session_exit(bool in_order)
 {
-    /* A call that a signal has interrupted will not return. */
-    if (!session.order || admitted ||
-        (in_order ? pthread_mutex_lock(&mutex) : pthread_mutex_trylock(&mutex)))
+    if (!session.order || (in_order ? pthread_mutex_lock(&mutex) : pthread_mutex_trylock(&mutex)))
         return;
     contexts_forget();
     if (in_order || !state.admitted)

@@ -25,7 +25,7 @@ void session_dismiss(void);
 /* Drops a live allocation. Fills `failure` if it returns -1. */
 int session_forget(const struct allocation *freed);
 
-/* Ends a capture whose window has closed, and begins one of a whole window if that is due. */
+/* Ends a capture whose window or context has gone, and begins one of a whole window if due. */
 void session_launching(void);
 
 /* Ends the capture, if there is one. Without SNAPSHOT, it makes no CUDA call. */
