@@ -216,13 +216,14 @@ static error_t option_parse(int key, char *arg, struct argp_state *state)
     }
 }
 
-/* The first window's trace is run.sqlite, and the second's run-2.sqlite. */
+/* The first window's trace is run.sqlite, and the second's run-2.sqlite. From a spool, it is the
+ * last that has no number. */
 static void path_choose(struct arguments *arguments, uint32_t window)
 {
     const char *output = arguments->output, *name = basename(output), *dot = strrchr(name, '.');
     const char *extension = dot && dot != name ? dot : name + strlen(name);
 
-    if (window == 1 || arguments->recover)
+    if (arguments->recover ? !*arguments->path : window == 1)
         snprintf(arguments->path, sizeof arguments->path, "%s", output);
     else
         snprintf(arguments->path, sizeof arguments->path, "%.*s-%u%s", (int)(extension - output),

@@ -162,6 +162,22 @@ int spool_walk(struct spool_file *spool, uint32_t window, spool_visitor *visit, 
     return rc;
 }
 
+uint32_t spool_window_before(const struct spool_file *spool, uint32_t window)
+{
+    int fd = open(spool->path, O_RDONLY | O_CLOEXEC);
+    struct spool_chunk chunk;
+    uint32_t latest = 0;
+
+    if (fd < 0)
+        return 0;
+    for (off_t at = SPOOL_CHUNK_BYTES; pread(fd, &chunk, sizeof chunk, at) == sizeof chunk;
+         at += SPOOL_CHUNK_BYTES)
+        if (chunk.used && latest < chunk.window && chunk.window < window)
+            latest = chunk.window;
+    close(fd);
+    return latest;
+}
+
 /* A hole reads as an empty chunk. */
 void spool_discard(const struct spool_file *spool, uint32_t window)
 {

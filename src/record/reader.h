@@ -27,5 +27,8 @@ typedef int spool_visitor(void *context, const struct spool_chunk *chunk,
 int spool_walk(struct spool_file *spool, uint32_t window, spool_visitor *visit, void *context,
                struct error *err);
 
+/* The latest window before WINDOW of which it has records, or 0. */
+uint32_t spool_window_before(const struct spool_file *spool, uint32_t window);
+
 /* Gives the disk space of WINDOW back, where the file system can. */
 void spool_discard(const struct spool_file *spool, uint32_t window);

@@ -285,27 +285,47 @@ int record_program(const struct record_options *options, int *wait_status, struc
     return rc;
 }
 
+static int windows_recover(const struct record_options *options, spool_array *spools,
+                           const struct folder *folder, struct error *err)
+{
+    uint32_t window = 1;
+    bool stored = false;
+
+    array_each (spool, spools)
+        window = MAX(window, spool->header.opened);
+    if (window <= folder->control->discarded)
+        return error_set(err, STATUS_INPUT,
+                         "the trace of %s was written already: delete the folder", folder->path);
+    while (window > folder->control->discarded) {
+        const char *path = window_store(options, spools, folder, window, err);
+        uint32_t earlier = 0;
+
+        if (!path)
+            return -1;
+        stored = stored || *path;
+        array_each (spool, spools) {
+            earlier = MAX(earlier, spool_window_before(spool, window));
+            /* A header's losses are those of its last window. */
+            if (spool->header.opened == window) {
+                spool->header.dropped = spool->header.untimed = 0;
+                spool->header.problem_claimed = 0;
+            }
+        }
+        window = earlier;
+    }
+    return stored ? 0 : error_set(err, STATUS_INPUT, "%s holds no GPU work", folder->path);
+}
+
 int record_recover(const struct record_options *options, struct error *err)
 {
     struct control control;
     spool_array spools = {0};
-    const char *path = NULL;
     struct folder folder = {.control = &control, .keep = true};
-    uint32_t window = 1;
+    int rc = -1;
 
     snprintf(folder.path, sizeof folder.path, "%s", options->spool_folder);
-    if (!folder_read_control(options->spool_folder, &control, err) &&
-        !spools_list(&spools, options->spool_folder, err)) {
-        array_each (spool, &spools)
-            window = MAX(window, spool->header.opened);
-        if (window > control.discarded)
-            path = window_store(options, &spools, &folder, window, err);
-        else
-            error_set(err, STATUS_INPUT, "the trace of %s was written already: delete the folder",
-                      options->spool_folder);
-    }
+    if (!folder_read_control(folder.path, &control, err) && !spools_list(&spools, folder.path, err))
+        rc = windows_recover(options, &spools, &folder, err);
     spools_free(&spools);
-    if (path && !*path)
-        return error_set(err, STATUS_INPUT, "%s holds no GPU work", options->spool_folder);
-    return path ? 0 : -1;
+    return rc;
 }

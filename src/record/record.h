@@ -32,5 +32,5 @@ int record_set_marker(struct record_options *options, const char *selector, stru
  * It changes the environment, and forks. */
 int record_program(const struct record_options *options, int *wait_status, struct error *err);
 
-/* Stores the last window of the spools that an earlier run left in OPTIONS' folder. */
+/* Stores the windows that an earlier run left in OPTIONS' folder, from the last to the first. */
 int record_recover(const struct record_options *options, struct error *err);

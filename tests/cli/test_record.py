@@ -107,6 +107,11 @@ def test_a_window_of_steps(recorder, scene, total, skip, step):
     assert not anomalies(recorder.trace)
 
 
+def test_a_step_with_both_kinds_of_range_counts_once(recorder):
+    recorder.scene("doubled", 12, options="--keep-overhead --skip 4 --steps 3")
+    assert numbers(recorder.trace) == [5, 6, 7]
+
+
 def test_a_call_can_mark_the_steps(fake):
     fake.scene("steps", 9, options="--keep-overhead --skip 3 --steps 6 --step call:cudaLaunchK*")
     assert numbers(fake.trace) == steps(1, 2)
@@ -146,10 +151,15 @@ def test_ranges_that_overlap_for_ever_take_no_memory(fake):
     assert peak_kb(100000) < peak_kb(10) + 20000
 
 
-def test_an_event_that_a_launch_records_is_not_taken_for_its_earlier_record(fake):
-    assert "launch attributes" in fake.scene("attribute").stderr
-    assert anomalies(fake.trace) == {"unmodelled_call": 1}
-    assert not rows(fake.trace, "select * from edge where kind = 'event'")
+def test_an_event_that_a_launch_records_is_not_taken_for_its_earlier_record(recorder):
+    assert "launch attributes" in recorder.scene("attribute").stderr
+    assert anomalies(recorder.trace) == {"unmodelled_call": 1}
+    assert not rows(recorder.trace, "select * from edge where kind = 'event'")
+
+
+def test_a_stream_that_writes_a_value_is_warned_of(recorder):
+    assert "memory values" in recorder.scene("flag").stderr
+    assert anomalies(recorder.trace) == {"unmodelled_call": 1}
 
 
 def test_a_timed_window(fake):
@@ -265,6 +275,24 @@ def test_a_window_has_only_its_own_losses(fake):
                 print(file=launcher.stdin, flush=True)
                 assert launcher.stdout.readline() == "served\n"
             assert anomalies(weir("stop", launcher.pid).stdout.strip())["dropped_record"] == 2
+
+
+def test_a_kept_spool_gives_every_window_again(fake, tmp_path):
+    fake.env["FAKE_CUPTI"] = "drop"
+    options = f"--keep-overhead --wait --spool {tmp_path / 'kept'}"
+    with fake.launch(SCENES, "server", options=options) as launcher:
+        assert launcher.stdout.readline() == "served\n"
+        for requests in 1, 0, 5:
+            weir("start", launcher.pid)
+            for _ in range(requests):
+                print(file=launcher.stdin, flush=True)
+                assert launcher.stdout.readline() == "served\n"
+            weir("stop", launcher.pid, status=None)
+    weir("record", "--from-spool", tmp_path / "kept", "-o", tmp_path / "again")
+    found = {path.name: (len(numbers(path)), anomalies(path)) for path in tmp_path.glob("again*")}
+    assert found["again"][0] == 18 and found["again"][1]["dropped_record"] == 2
+    assert found.keys() == {"again", "again-1"}
+    assert found["again-1"] == (4, {"unfinished_range": 1})
 
 
 def test_a_spool_without_room_does_not_stop_the_program(recorder):

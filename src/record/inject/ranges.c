@@ -87,7 +87,7 @@ static int64_t mark(struct local *local, uint64_t id, const char *text)
         if (text)
             local->written_range = id;
         local_charge(local, time_wall_ns() - range.time_ns);
-    } else if (!text && id <= closed_id && control && local->window &&
+    } else if (!text && id <= MAX(closed_id, local->written_range) && control && local->window &&
                local->window == control->wanted) {
         range.time_ns = closed_ns;
         local_put(local, &range, sizeof range, NULL);

@@ -40,6 +40,7 @@ static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct history *histories;
 static const struct local *leader;
 static uint32_t period, launches; /* of the leader, since step 0 began */
+static bool steps_are_numbered;   /* the first range to begin a step was a ProfilerStep#N */
 
 bool stepper_attach(void)
 {
@@ -173,16 +174,19 @@ void stepper_range(struct local *local, const char *text)
 {
     if (!control || (source != SOURCE_RANGE && source != SOURCE_UNKNOWN))
         return;
-    if (control->marker == MARKER_ANY
-            ? strcmp(text, "step") != 0 && !text_starts(text, "ProfilerStep#")
-            : !text_matches(control->pattern, text))
+
+    bool numbered = control->marker == MARKER_ANY && text_starts(text, "ProfilerStep#");
+
+    if (control->marker == MARKER_ANY ? !numbered && strcmp(text, "step") != 0
+                                      : !text_matches(control->pattern, text))
         return;
     pthread_mutex_lock(&mutex);
     if (source == SOURCE_UNKNOWN) {
         source = SOURCE_RANGE;
+        steps_are_numbered = numbered;
         histories_clear();
     }
-    if (source == SOURCE_RANGE)
+    if (source == SOURCE_RANGE && numbered == steps_are_numbered)
         step_begin(local);
     pthread_mutex_unlock(&mutex);
 }
