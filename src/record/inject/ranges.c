@@ -224,10 +224,21 @@ static void domain_end(nvtxDomainHandle_t domain, nvtxRangeId_t id)
     end(id);
 }
 
-/* A handle is a copy of the text, and lives as long as the process. */
+/* A handle is a copy of the text, and lives as long as the process. The list of them keeps a
+ * program's LeakSanitizer from failing it for ours. */
 static void *domain_create(const char *text)
 {
-    return strdup(text ? text : "");
+    static struct handle {
+        struct handle *earlier;
+        char text[];
+    } * _Atomic latest;
+    size_t size = text ? strlen(text) : 0;
+    struct handle *handle = calloc(1, sizeof *handle + size + 1);
+
+    if (!handle)
+        return NULL;
+    handle->earlier = atomic_exchange(&latest, handle);
+    return memcpy(handle->text, text ? text : "", size);
 }
 
 static void *domain_create_wide(const wchar_t *text)
