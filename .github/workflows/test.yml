@@ -11,8 +11,11 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-latest
-    # What clang-format and clang-tidy want differs between their versions.
-    container: debian:12
+    strategy:
+      matrix:
+        # What clang-format and clang-tidy want differs between their versions.
+        image: ["debian:12", "debian:13"]
+    container: ${{ matrix.image }}
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4

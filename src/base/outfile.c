@@ -58,16 +58,19 @@ static void leftovers_remove(const char *folder, const char *prefix)
 
     if (!dir)
         return;
-    for (const struct dirent *entry; (entry = readdir(dir));) {
+
+    int at = dirfd(dir);
+
+    for (const struct dirent *entry; at >= 0 && (entry = readdir(dir));) {
         if (!text_starts(entry->d_name, prefix))
             continue;
 
-        int fd = openat(dirfd(dir), entry->d_name, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+        int fd = openat(at, entry->d_name, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 
         if (fd < 0)
             continue;
         if (!flock(fd, LOCK_EX | LOCK_NB))
-            unlinkat(dirfd(dir), entry->d_name, 0);
+            unlinkat(at, entry->d_name, 0);
         close(fd);
     }
     closedir(dir);

@@ -155,7 +155,7 @@ static int turn_hold(hold_array *holds, const struct terrain *terrain, uint32_t 
     int rc = order ? 0 : -1;
 
     for (uint32_t i = 0; !rc && i < count; i++) {
-        uint32_t other = (uint32_t)random_below(random, i + 1);
+        uint32_t other = random_below(random, i + 1);
 
         order[i] = order[other];
         order[other] = i;

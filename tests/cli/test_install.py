@@ -28,7 +28,8 @@ def installed(folder):
 
 def tarball(folder):
     needs("cpack")
-    shutil.unpack_archive(package("TGZ", folder), folder / "unpacked")
+    (folder / "unpacked").mkdir()
+    run("tar", "xf", package("TGZ", folder), "-C", folder / "unpacked")
     [prefix] = (folder / "unpacked").iterdir()
     return prefix
 

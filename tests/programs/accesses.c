@@ -166,18 +166,15 @@ static void stale(CUdeviceptr buffer)
 
 int main(int argc, char **argv)
 {
-#define CASE(name)                                                                                 \
-    {                                                                                              \
-#name, name, 0                                                                             \
-    }
+#define CASE(name) #name, name, 0
     static struct {
         const char *name;
         void (*run)(CUdeviceptr buffer);
         CUdeviceptr buffer;
     } cases[] = {
-        CASE(odd),    CASE(strided), CASE(crowded),     CASE(counted), CASE(mixed),
-        CASE(stored), CASE(partial), CASE(accumulated), CASE(dense),   CASE(reduced),
-        CASE(loaded), CASE(far),     CASE(made),
+        {CASE(odd)},    {CASE(strided)}, {CASE(crowded)},     {CASE(counted)}, {CASE(mixed)},
+        {CASE(stored)}, {CASE(partial)}, {CASE(accumulated)}, {CASE(dense)},   {CASE(reduced)},
+        {CASE(loaded)}, {CASE(far)},     {CASE(made)},
     };
     CUmodule module;
 

@@ -23,7 +23,7 @@
 #define assert_near(value, wanted, part)                                                           \
     do {                                                                                           \
         double value_ = (double)(value), wanted_ = (double)(wanted);                               \
-        if (fabs(value_ - wanted_) > (part)*wanted_)                                               \
+        if (fabs(value_ - wanted_) > wanted_ * (part))                                             \
             fail_msg("%s is %.0f, not %.0f", #value, value_, wanted_);                             \
     } while (0)
 

@@ -139,10 +139,9 @@ static void a_run_survives_as_a_trace(void **state)
     assert_in_range(applied, SEEDS / 4, SEEDS);
 }
 
-#define WITH(options)                                                                              \
-    {                                                                                              \
-        "changes: " options, a_run_survives_as_a_trace, NULL, NULL, options                        \
-    }
+/* clang-format off */
+#define WITH(options) {"changes: " options, a_run_survives_as_a_trace, NULL, NULL, options}
+/* clang-format on */
 
 int main(void)
 {

@@ -17,7 +17,7 @@ enum {
 };
 
 #define KERNEL_NS (200 * NS_PER_US)
-#define BUFFER(n) (SKETCH_DEVICE + (uint64_t)(n)*BUFFER_BYTES)
+#define BUFFER(n) (SKETCH_DEVICE + BUFFER_BYTES * (uint64_t)(n))
 
 struct study {
     struct trace *trace;

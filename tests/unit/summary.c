@@ -16,10 +16,10 @@ struct row {
 #define SUMMARY(...)                                                                               \
     summary_of_rows((const struct row[]){__VA_ARGS__},                                             \
                     sizeof((const struct row[]){__VA_ARGS__}) / sizeof(struct row))
-#define STEP(worker, start, end, ...)                                                              \
-    {                                                                                              \
-        .thread = (worker), .start_ns = (start), .end_ns = (end), __VA_ARGS__                      \
-    }
+/* clang-format off */
+#define STEP(worker, start, end, ...) \
+    {.thread = (worker), .start_ns = (start), .end_ns = (end), __VA_ARGS__}
+/* clang-format on */
 
 static struct summary summary_of_rows(const struct row *rows, size_t count)
 {

@@ -190,7 +190,7 @@ int inquest_twins(const struct inquest *inquest, struct twins pair, twins_array 
     for (uint32_t step = 0; step <= inquest->trace->steps.count; step++) {
         struct twins found = {
             map_get(&inquest->cast, inquest->roles[pair.first], step),
-            map_get(&inquest->cast, inquest->roles[pair.second], (uint32_t)(step + lag)),
+            map_get(&inquest->cast, inquest->roles[pair.second], step + lag),
         };
 
         if (found.second != NONE && found.first <= found.second && array_push(twins, found))

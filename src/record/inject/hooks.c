@@ -18,8 +18,7 @@ struct watched {
 
 #define AT(function, argument) offsetof(function##_params, argument)
 #define ON_STREAM(function, role) #function, AT(function, hStream), ARGUMENT_NONE, role, HOOK_CALL
-#define ON_BOTH(function, handle, role)                                                            \
-#function, AT(function, hStream), AT(function, handle), role, HOOK_CALL
+#define ON_BOTH(call, handle, role) #call, AT(call, hStream), AT(call, handle), role, HOOK_CALL
 #define ON_EVENT(function, role) #function, ARGUMENT_NONE, AT(function, hEvent), role, HOOK_CALL
 #define ON_DEFAULT(pattern, role) pattern, ARGUMENT_DEFAULT_STREAM, ARGUMENT_NONE, role, HOOK_CALL
 #define ON_NOTHING(pattern, role) pattern, ARGUMENT_NONE, ARGUMENT_NONE, role, HOOK_CALL

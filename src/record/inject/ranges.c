@@ -228,10 +228,11 @@ static void domain_end(nvtxDomainHandle_t domain, nvtxRangeId_t id)
  * program's LeakSanitizer from failing it for ours. */
 static void *domain_create(const char *text)
 {
-    static struct handle {
+    struct handle {
         struct handle *earlier;
         char text[];
-    } * _Atomic latest;
+    };
+    static _Atomic(struct handle *) latest;
     size_t size = text ? strlen(text) : 0;
     struct handle *handle = calloc(1, sizeof *handle + size + 1);
 

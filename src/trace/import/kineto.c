@@ -5,10 +5,9 @@
 
 #include "trace/import/events.h"
 
-#define PROPERTY(key, field)                                                                       \
-    {                                                                                              \
-        key, offsetof(struct device, field)                                                        \
-    }
+/* clang-format off */
+#define PROPERTY(key, field) {key, offsetof(struct device, field)}
+/* clang-format on */
 
 /* The counts that describe a device, under each name that they have had. */
 static const struct {

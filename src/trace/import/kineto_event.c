@@ -9,10 +9,9 @@ struct word {
     int meaning;
 };
 
-#define WORD(text, meaning)                                                                        \
-    {                                                                                              \
-        text, sizeof(text) - 1, meaning                                                            \
-    }
+/* clang-format off */
+#define WORD(text, meaning) {text, sizeof(text) - 1, meaning}
+/* clang-format on */
 
 /* Case is ignored, as the same words had capitals until 2021. */
 static const struct word categories[] = {
