@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 from foreign import Torch, anomalies, fork_join
-from harness import rows, value, weir
+from harness import FORMAT_1, rows, value, weir
 
 CLEAN = fork_join(Torch()).text().encode()
 OPS = "select name, stream, start_ns, end_ns, call_id from op"
@@ -172,6 +172,14 @@ REFUSED = {
 def test_one_message_names_the_cause(tmp_path, case):
     data, cause = REFUSED[case]
     assert cause in refusal(tmp_path, data)
+
+
+@pytest.mark.parametrize("form", ["text", "trace", "gzipped trace"])
+def test_a_message_names_its_file_once(tmp_path, form):
+    data = b"hello" if form == "text" else FORMAT_1.read_bytes()[:-1]
+    (tmp_path / "it").write_bytes(gzip.compress(data) if "gzip" in form else data)
+    stderr = weir("import", "it", "-o", "out", cwd=tmp_path, status=2).stderr
+    assert stderr.startswith("weir: it: it is" if form == "text" else "weir: it: the trace is")
 
 
 @pytest.mark.parametrize("name", ["run.nsys-rep", "run.qdrep", "run.qdstrm"])

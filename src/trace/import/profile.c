@@ -114,10 +114,21 @@ static int json_read(struct reading *reading)
     return reading->stored || outcome == KINETO_READ ? 0 : -1;
 }
 
+/* PATH may be that of a temporary copy, and profile_read() names the user's file. */
+static void path_drop(struct error *err, const char *path)
+{
+    size_t length = strlen(path);
+
+    if (text_starts(err->text, path) && text_starts(err->text + length, ": "))
+        memmove(err->text, err->text + length + 2, strlen(err->text + length + 2) + 1);
+}
+
 static int database_read(struct reading *reading, const char *path, struct progress *progress)
 {
     if (trace_is_stored(path)) {
         reading->stored = trace_load(path, reading->err);
+        if (!reading->stored)
+            path_drop(reading->err, path);
         return reading->stored ? 0 : -1;
     }
     if (draft_start(&reading->draft, "nsys", reading->err))
@@ -191,7 +202,7 @@ struct trace *profile_read(const char *path, struct progress *progress, bool *fo
     }
     if (trace)
         flaws_warn(&reading.draft.flaws, profile_title(path), warnings);
-    else if (!text_starts(err->text, path))
+    else
         error_prefix(err, "%s", profile_title(path));
     *foreign = reading.foreign;
     draft_free(&reading.draft);
