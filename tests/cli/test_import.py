@@ -223,6 +223,47 @@ def test_a_graph_launch_gets_nodes_and_edges(imported):
     assert rows(trace, "select role, stream from call") == [("graph_launch", 7)] * 2
 
 
+@pytest.mark.parametrize("api", ["cuda", "hip"])
+@pytest.mark.parametrize("tid", [PID, PID + 1], ids=["same thread", "autograd"])
+@pytest.mark.parametrize("nested", [False, True])
+def test_waits_in_a_stream_capture_order_nothing(imported, api, tid, nested):
+    profile = Torch(None)
+    profile.kernel("a", 13, 1)
+    profile.call(f"{api}StreamBeginCapture")
+    if nested:
+        profile.call(f"{api}StreamBeginCaptureToGraph")
+        profile.call(f"{api}StreamEndCapture")
+    profile.tid = tid
+    for name in ["EventRecord", "StreamWaitEvent", "LaunchKernel"] * 2:
+        profile.call(api + name)
+    profile.tid = PID
+    profile.call(f"{api}StreamEndCapture")
+    profile.tid = tid
+    profile.kernel("b", 17, 1)
+    profile.wait(7, profile.record(17))
+    profile.kernel("c", 7, 1)
+    trace = imported(profile)
+    assert named_edges(trace) == {("b", "c", "inferred")}
+    assert anomalies(trace) == {"inferred_wait": 1}
+    assert value(trace, "select count(*) from call where role = 'launch'") == 3
+
+
+@pytest.mark.parametrize("launches", [False, True])
+def test_a_thread_that_works_beside_a_stream_capture_keeps_its_waits(imported, launches):
+    profile = Torch()
+    profile.kernel("a", 13)
+    profile.call("cudaStreamBeginCapture")
+    profile.tid += 1
+    profile.wait(7, profile.record(13))
+    if launches:
+        profile.call("cudaMemcpyAsync")  # of no bytes
+        profile.kernel("b")
+    profile.tid = PID
+    profile.call("cudaStreamEndCapture")
+    profile.kernel("b")
+    assert named_edges(imported(profile)) == {("a", "b", "event")}
+
+
 def test_overlapping_launches_are_not_damage(imported):
     profile = Torch()
     first = profile.kernel("a")

@@ -5,6 +5,7 @@
 #include "base/number.h"
 #include "trace/import/draft.h"
 #include "trace/import/infer/infer.h"
+#include "trace/import/mute.h"
 
 struct linker {
     struct draft *draft;
@@ -75,25 +76,6 @@ static int calls_fold(struct linker *linker)
         call->name = linker->draft->spellings.items[call->name].canonical;
     free(outermost);
     return rc;
-}
-
-/* What is called while a stream is captured orders the graph, and nothing that runs now. */
-static int captures_mute(struct trace *trace)
-{
-    uint32_t begin = names_find(&trace->names, "cudaStreamBeginCapture");
-    uint32_t end = names_find(&trace->names, "cudaStreamEndCapture");
-    bool *capturing = zeroed_new(trace->threads.count, sizeof *capturing);
-
-    if (!capturing)
-        return -1;
-    array_each (call, &trace->calls) {
-        if (call->name == begin || call->name == end)
-            capturing[call->thread] = call->name == begin;
-        else if (capturing[call->thread] && !call_waits(call))
-            call->role = CALL_OTHER;
-    }
-    free(capturing);
-    return 0;
 }
 
 static int correlation_compare(const void *left, const void *right, void *context)
@@ -220,7 +202,7 @@ static int calls_settle(struct linker *linker)
 
     if (added > 0)
         array_sort(&linker->trace->calls, call_compare);
-    if (added < 0 || calls_fold(linker) || captures_mute(linker->trace))
+    if (added < 0 || calls_fold(linker))
         return -1;
     return added || count != linker->trace->calls.count ? calls_index(linker) : 0;
 }
@@ -391,7 +373,8 @@ static int notes_link(struct linker *linker)
 int draft_link(struct draft *draft, struct clues *clues)
 {
     struct linker linker = {.draft = draft, .trace = draft->trace, .clues = clues};
-    int rc = calls_settle(&linker) || ops_link(&linker) || notes_link(&linker);
+    int rc = calls_settle(&linker) || ops_link(&linker) || stream_captures_mute(draft->trace) ||
+             notes_link(&linker);
 
     free(linker.by_correlation);
     map_free(&linker.renamed);
