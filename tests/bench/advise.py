@@ -3,16 +3,15 @@
 The program gives advise something of every kind to try.
 """
 
-import resource
 import statistics
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
 
 import programs
+from cases import timed
 from harness import value, weir, weir_json
 
 ROUNDS = 5
@@ -38,23 +37,15 @@ def write_profile(path):
     return program.save(path)
 
 
-def cpu_s():
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
 def main():
     with tempfile.TemporaryDirectory() as folder:
         trace = Path(folder) / "trace.sqlite"
         weir("import", write_profile(Path(folder) / "profile.json"), "-o", trace)
         ops = value(trace, "select count(*) from op")
-        walls, cpus = [], []
-        for _ in range(ROUNDS):
-            began, used = time.perf_counter(), cpu_s()
-            result = weir_json("advise", trace)
-            walls.append(time.perf_counter() - began)
-            cpus.append(cpu_s() - used)
-    wall = statistics.median(walls)
+        results, walls, cpus = zip(
+            *(timed(weir_json, "advise", trace) for _ in range(ROUNDS)), strict=True
+        )
+    result, wall = results[0], statistics.median(walls)
     print(f"{ops} ops, {len(result['advice'])} changes advised and {len(result['tried'])} not")
     print(f"median of {ROUNDS}: {wall:.2f} s, and {statistics.median(cpus):.2f} s of CPU time")
     return 0 if wall < TARGET_S else 1

@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
-from harness import run, value, weir
-from scenes import SCENES, anomalies
+from harness import anomalies, run, value, weir
+from scenes import SCENES
 
 STEPS = 333_334  # of three kernels and one range
 

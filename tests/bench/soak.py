@@ -9,9 +9,8 @@ import tempfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
-from harness import value
+from harness import anomalies, value
 from recorder import FAKE, Recorder
-from scenes import anomalies
 
 
 def main():

@@ -1,13 +1,12 @@
 """Times usual queries on a large trace: python3 tests/bench/sql.py [OPS]"""
 
-import resource
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
 
+from cases import timed
 from harness import value, weir
 from samples import synthetic
 
@@ -34,19 +33,13 @@ def queries(trace):
     }
 
 
-def cpu_s():
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-
 def main(ops=10_000_000):
     with tempfile.TemporaryDirectory() as folder:
         trace = synthetic(Path(folder, "t.sqlite"), ops)
         print(f"{trace.stat().st_size / ops:.0f} bytes an op")
         for label, query in queries(trace).items():
-            start_s, start_cpu_s = time.perf_counter(), cpu_s()
-            weir("sql", trace, query, timeout=300)
-            wall_s = time.perf_counter() - start_s
-            print(f"{label:32} {wall_s:7.3f} s {cpu_s() - start_cpu_s:7.3f} s of CPU", flush=True)
+            _, wall_s, cpu_s = timed(weir, "sql", trace, query, timeout=300)
+            print(f"{label:32} {wall_s:7.3f} s {cpu_s:7.3f} s of CPU", flush=True)
 
 
 if __name__ == "__main__":

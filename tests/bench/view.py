@@ -1,6 +1,5 @@
 """Times the timeline in Chromium: python3 tests/bench/view.py [OPS]"""
 
-import resource
 import statistics
 import sys
 import tempfile
@@ -10,6 +9,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
 
 from browser import Browser
+from cases import timed
 from harness import weir
 from samples import synthetic
 
@@ -55,13 +55,9 @@ def pan_timed(browser, label):
 def main(ops=1_000_000):
     with tempfile.TemporaryDirectory() as folder:
         trace, page = synthetic(Path(folder, "t.sqlite"), ops), Path(folder, "t.html")
-        start_s, before = time.perf_counter(), resource.getrusage(resource.RUSAGE_CHILDREN)
-        weir("view", trace, "-o", page, timeout=600)
-        used_s = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])
-        print(
-            f"weir view: {time.perf_counter() - start_s:.1f} s, {used_s:.1f} s of CPU, "
-            f"{page.stat().st_size / 1e6:.1f} MB"
-        )
+        _, wall_s, used_s = timed(weir, "view", trace, "-o", page, timeout=600)
+        size_mb = page.stat().st_size / 1e6
+        print(f"weir view: {wall_s:.1f} s, {used_s:.1f} s of CPU, {size_mb:.1f} MB")
         openings = []
         for _ in range(OPENINGS):
             with Browser() as browser:

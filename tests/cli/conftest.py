@@ -4,6 +4,7 @@ import ctypes
 import functools
 import importlib.util
 
+import programs
 import pytest
 from harness import ROOT, run
 from recorder import FAKE, Recorder
@@ -44,6 +45,11 @@ def fake(tmp_path):
 @pytest.fixture
 def real(tmp_path):
     return Recorder(tmp_path, {})
+
+
+@pytest.fixture
+def branches(tmp_path):
+    return programs.branches(tmp_path / "branches.json")
 
 
 @pytest.fixture

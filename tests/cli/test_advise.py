@@ -1,12 +1,11 @@
 """weir advise."""
 
 import json
-import os
 import re
 
 import programs
 import pytest
-from harness import BUILD, TRACES, run, weir, weir_json
+from harness import PATH, TRACES, run, weir, weir_json
 
 TEMPLATE = "void at::native::elementwise_kernel<128, 2, at::native::" + "wrapper<float>, " * 40
 
@@ -16,8 +15,7 @@ def kinds(ideas):
 
 
 def shell(command, **options):
-    path = {"PATH": f"{BUILD}:{os.environ['PATH']}"}
-    return json.loads(run("sh", "-c", command + " --json", env=path, **options).stdout)
+    return json.loads(run("sh", "-c", command + " --json", env={"PATH": PATH}, **options).stdout)
 
 
 @pytest.mark.parametrize(

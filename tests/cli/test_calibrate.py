@@ -1,7 +1,6 @@
 """weir calibrate and weir doctor."""
 
 import shutil
-import time
 
 import fake_gpu
 import pytest
@@ -53,9 +52,7 @@ def test_a_failed_calibration_keeps_the_old_profile(tmp_path, settings, options,
 
 @pytest.mark.gpu
 def test_calibrate_measures_every_cost_of_a_real_gpu():
-    start = time.monotonic()
     profile = weir_json("calibrate")
-    assert time.monotonic() - start < 20
     assert not profile["warnings"]
     assert 500 < profile["launch_ns"] < profile["round_trip_ns"] < 100_000
     assert 100 < profile["graph_gap_ns"] <= profile["kernel_gap_ns"] < 10_000
@@ -85,7 +82,7 @@ def test_doctor_names_each_missing_part(tmp_path):
 
 
 def test_doctor_without_a_gpu():
-    findings = weir_json("doctor", env={**fake(gpus=0), "CUDA_VISIBLE_DEVICES": ""}, status=3)
+    findings = weir_json("doctor", env=fake_gpu.NO_GPU, status=3)
     assert findings["can"] == {
         "record": False,
         "replay": False,

@@ -1,7 +1,6 @@
 """Captures of the scenes of tests/programs/toy.c, replayed on the fake GPU and on a real one."""
 
 import gzip
-import resource
 import signal
 import sqlite3
 import stat
@@ -10,9 +9,9 @@ from contextlib import closing
 import pytest
 from fake_gpu import fake as fake_env
 from fake_gpu import logged
-from harness import WEIR, rows, run, value, weir, weir_json
+from harness import WEIR, anomalies, file_limit, rows, run, value, weir, weir_json
 from recorder import needs_scenes
-from scenes import SCENES, TOY, anomalies
+from scenes import SCENES, TOY
 
 pytestmark = needs_scenes
 
@@ -407,12 +406,7 @@ def test_a_handler_that_exits_in_a_pause_or_in_a_launch(fake, function, after, o
 
 def test_a_trace_without_room_for_the_capture_keeps_the_timeline(fake):
     capture(fake, "branches")
-    room = fake.trace.stat().st_size - 4096
-
-    def limit():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (room, resource.RLIM_INFINITY))
-
+    limit = file_limit(fake.trace.stat().st_size - 4096)
     script = f"ulimit -f unlimited; {TOY} branches"
     done = fake.record("sh", "-c", script, options="--keep-overhead --capture", preexec_fn=limit)
     assert "no capture" in done.stderr and not has_capture(fake.trace)

@@ -9,12 +9,11 @@ import threading
 from contextlib import closing
 
 import pytest
-from harness import BUILD, FORMAT_1, ROOT, rows, run, weir, weir_json
+from harness import FORMAT_1, PATH, ROOT, rows, run, weir, weir_json
 from recorder import needs_scenes
 from scenes import SCENES
 
 SCRIPTS = ROOT / "share" / "slurm"
-PATH = f"{BUILD}:{os.environ['PATH']}"
 
 
 @needs_scenes

@@ -2,9 +2,9 @@
 
 import pytest
 import scenes
-from harness import rows, value
+from harness import anomalies, rows, value
 from recorder import needs_scenes
-from scenes import TOY, anomalies
+from scenes import TOY
 
 pytestmark = needs_scenes
 

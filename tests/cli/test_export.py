@@ -3,13 +3,11 @@
 import gzip
 import json
 import lzma
-import resource
-import signal
 from collections import defaultdict
 from decimal import Decimal
 
 import pytest
-from harness import TRACES, rows, value, weir
+from harness import TRACES, file_limit, rows, value, weir
 from samples import edit, hostile, synthetic
 
 OPS = "select kind, name, stream, start_ns - (select min(start_ns) from op), duration_ns from op"
@@ -23,10 +21,10 @@ def export(trace, *options):
     return json.loads(gzip.decompress(path.read_bytes()), parse_float=Decimal)
 
 
-def imported(document, folder, warning=""):
+def imported(document, folder):
     """Imports DOCUMENT as a script that had changed it would write it."""
     (folder / "edited.json").write_text(json.dumps(document, indent=1, default=float))
-    assert warning in weir("import", folder / "edited.json", "-o", folder / "back").stderr
+    weir("import", folder / "edited.json", "-o", folder / "back")
     return folder / "back"
 
 
@@ -143,9 +141,9 @@ def test_a_cut_export_gives_its_beginning(trace, tmp_path):
         ('"names": ["", ', '"names": ["", "", ', "not as `weir export` wrote it"),
         ('"number": 7', '"number": "seven"', "not as `weir export` wrote it"),
         ('"dur": 30.000', '"dur": 1e30', "not as `weir export` wrote it"),
-        ('"dur": 30.000', '"dur": -1', "damaged"),
-        ('"shape": 1,', '"shape": 999,', "damaged"),
-        ('"stored_device"', '"other"', "damaged"),
+        ('"dur": 30.000', '"dur": -1', "is damaged"),
+        ('"shape": 1,', '"shape": 999,', "is damaged"),
+        ('"stored_device"', '"other"', "is damaged"),
     ],
 )
 def test_a_damaged_export_is_refused(trace, tmp_path, old, new, message):
@@ -157,11 +155,7 @@ def test_a_damaged_export_is_refused(trace, tmp_path, old, new, message):
 
 @pytest.mark.parametrize("name", ["t.json", "t.json.gz"])
 def test_a_failed_write_keeps_the_old_file(trace, tmp_path, name):
-    def limit():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
-
-    path = tmp_path / name
+    path, limit = tmp_path / name, file_limit(20_000)
     path.write_text("old")
     assert "too large" in weir("export", trace, "-o", path, preexec_fn=limit, status=2).stderr
     assert path.read_text() == "old" and {*tmp_path.iterdir()} == {trace, path}

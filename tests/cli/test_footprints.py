@@ -2,15 +2,15 @@
 
 import json
 import shutil
-import sqlite3
 import sys
-from contextlib import closing
 from pathlib import Path
 
 import fake_gpu
 import pytest
 from harness import BUILD, FORMAT_1, ROOT, rows, value, weir, weir_json
 from recorder import FAKE, Recorder
+from samples import edit
+from scenes import TOY
 
 ACCESSES = BUILD / "tests" / "accesses"
 
@@ -165,7 +165,7 @@ def test_a_kernel_that_fails_without_a_collectives_result_gets_its_allocations(t
 
 
 def test_a_sanitizer_that_patches_nothing_is_found_out(fake):
-    fake.record(BUILD / "tests" / "toy", "serial", options=CAPTURE)
+    fake.record(TOY, "serial", options=CAPTURE)
     env = {**FAKE, "FAKE_SANITIZER": "blind"}
     assert "saw no kernel" in weir("footprints", fake.trace, env=env, status=3).stderr
 
@@ -209,7 +209,7 @@ def test_products_touch_their_tensors_and_not_the_neighbours(real):
 
 
 def scene(recorder, name):
-    recorder.record(BUILD / "tests" / "toy", name, options=CAPTURE)
+    recorder.record(TOY, name, options=CAPTURE)
     return weir_json("footprints", recorder.trace, env=recorder.env)
 
 
@@ -297,8 +297,7 @@ def test_a_trace_that_cannot_be_written_has_them_for_this_run(unfound, trace):
 
 
 def test_a_failure_while_storing_leaves_the_trace_as_it_was(trace):
-    with closing(sqlite3.connect(trace)) as db:
-        db.execute("create table footprint (mine)")
+    edit(trace, "create table footprint (mine)")
     before = trace.read_bytes()
     assert "already exists" in weir("footprints", trace, env=FAKE).stderr
     assert trace.read_bytes() == before

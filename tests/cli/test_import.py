@@ -10,8 +10,8 @@ import subprocess
 import time
 
 import pytest
-from foreign import BASE_NS, PID, START_US, Torch, anomalies, fork_join, named_edges
-from harness import BUILD, TRACES, WEIR, rows, run, value, weir, weir_json
+from foreign import BASE_NS, PID, START_US, Torch, fork_join, named_edges
+from harness import BUILD, TRACES, WEIR, anomalies, rows, run, value, weir, weir_json
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def test_everything_comes_across(imported):
     trace = imported(profile)
     assert rows(trace, "select pid, rank, host from process") == [(PID, 3, "node")]
     assert rows(trace, "select name, sm_count, compute_major from device") == [
-        ("NVIDIA H100", 132, 9)
+        ("NVIDIA H100 80GB HBM3", 132, 9)
     ]
     assert rows(trace, "select id from stream order by 1") == [(7,), (13,), (17,), (21,)]
     assert rows(trace, "select name from step") == [("ProfilerStep#0",), ("ProfilerStep#1",)]

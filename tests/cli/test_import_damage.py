@@ -1,12 +1,11 @@
 """`weir import` on damaged, oversized and foreign files."""
 
 import gzip
-import sqlite3
-from contextlib import closing
 
 import pytest
-from foreign import Torch, anomalies, fork_join
-from harness import FORMAT_1, rows, value, weir
+from foreign import Torch, fork_join
+from harness import FORMAT_1, anomalies, rows, value, weir
+from samples import edit
 
 CLEAN = fork_join(Torch()).text().encode()
 OPS = "select name, stream, start_ns, end_ns, call_id from op"
@@ -192,8 +191,7 @@ def test_reports_come_with_their_export_command(tmp_path, name):
     [("StringTable", "nvprof"), ("rocpd_op", "rpd"), ("notes", "no table StringIds")],
 )
 def test_other_databases_are_named(tmp_path, table, cause):
-    with closing(sqlite3.connect(tmp_path / "x.db")) as db:
-        db.execute(f"create table {table} (a)")
+    edit(tmp_path / "x.db", f"create table {table} (a)")
     assert cause in refusal(tmp_path, None, "x.db")
 
 
@@ -207,7 +205,6 @@ def test_events_straddle_the_reader_s_buffer(tmp_path):
 
 def test_a_trace_cannot_bring_code_of_its_own(tmp_path):
     trace, _ = load(tmp_path, CLEAN)
-    with closing(sqlite3.connect(trace)) as db:
-        db.execute("alter table stored_call add column slow as (printf('%.*c', 1e9 - id, 'x'))")
+    edit(trace, "alter table stored_call add column slow as (printf('%.*c', 1e9 - id, 'x'))")
     done = weir("import", trace, "-o", tmp_path / "again", status=2)
     assert "stored_call is not a plain table" in done.stderr

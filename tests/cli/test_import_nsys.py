@@ -2,21 +2,19 @@
 
 import gzip
 import os
-import sqlite3
 import subprocess
-from contextlib import closing
 
 import pytest
-from foreign import ACTIVITY, BASE_NS, PID, Nsight, anomalies, named_edges, nsight_sample
-from harness import WEIR, rows, value, weir
+from foreign import ACTIVITY, BASE_NS, PID, Nsight, named_edges, nsight_sample
+from harness import WEIR, anomalies, rows, value, weir
+from samples import edit
 
 
 @pytest.fixture
 def imported(tmp_path):
     def run(export, script="", status=0):
         source = export.save(tmp_path / "report.sqlite")
-        with closing(sqlite3.connect(source)) as db:
-            db.executescript(script)
+        edit(source, script)
         before = source.read_bytes()
         done = weir("import", source, "-o", tmp_path / "t.weir", status=status)
         assert source.read_bytes() == before

@@ -3,8 +3,8 @@
 import random
 
 import pytest
-from foreign import BASE_NS, START_US, Torch, anomalies, nsight_sample
-from harness import rows, value, weir
+from foreign import BASE_NS, START_US, Torch, nsight_sample
+from harness import anomalies, rows, value, weir
 
 RANKS, STEPS = 8, 12
 SKEWS_US = [0, 3700, -52_000, 15, 2_000_000, -999, 40_000, -7_000_000]

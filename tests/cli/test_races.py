@@ -6,10 +6,9 @@ from pathlib import Path
 
 import fake_gpu
 import pytest
-from harness import BUILD, ROOT, TRACES, value, weir, weir_json
-
-TOY = BUILD / "tests" / "toy"
-NO_GPU = fake_gpu.fake(gpus=0)
+from fake_gpu import NO_GPU
+from harness import ROOT, TRACES, value, weir, weir_json
+from scenes import TOY
 
 pytestmark = fake_gpu.needed
 

@@ -1,16 +1,15 @@
 """weir record, start and stop on small C programs: with a fake CUPTI, and again on a GPU."""
 
 import os
-import resource
 import signal
 import sys
 import time
 
 import pytest
 import scenes
-from harness import WEIR, rows, value, weir, weir_json
+from harness import WEIR, anomalies, file_limit, rows, value, weir, weir_json
 from recorder import needs_scenes
-from scenes import SCENES, anomalies, numbers
+from scenes import SCENES, numbers
 
 pytestmark = needs_scenes
 
@@ -303,12 +302,8 @@ def test_a_spool_without_room_does_not_stop_the_program(recorder):
 
 
 def test_a_trace_without_room_leaves_the_spool(fake):
-    def limit():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 16, resource.RLIM_INFINITY))
-
     script = f"ulimit -f unlimited; {SCENES} steps 10"
-    done = fake.record("sh", "-c", script, preexec_fn=limit, status=2)
+    done = fake.record("sh", "-c", script, preexec_fn=file_limit(1 << 16), status=2)
     [folder] = fake.scratch.iterdir()
     assert "cannot write" in done.stderr and str(folder) in done.stderr
     assert [path.name for path in fake.trace.parent.iterdir()] == ["tmp"]

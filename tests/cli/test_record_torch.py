@@ -5,8 +5,7 @@ import sys
 from collections import Counter
 
 import pytest
-from harness import TORCH_PROGRAMS, rows, run, value, weir
-from scenes import anomalies
+from harness import TORCH_PROGRAMS, anomalies, rows, run, value, weir
 
 pytestmark = pytest.mark.torch
 

@@ -1,17 +1,11 @@
 """What replay, sweep --replay and advise --replay print. test_replay_engine.py checks the runs."""
 
 import fake_gpu
-import programs
 import pytest
 from fake_gpu import fake
 from harness import value, weir, weir_json
 
 SLOWER = ["--delay", "range:branch=5ms"]
-
-
-@pytest.fixture
-def branches(tmp_path):
-    return programs.branches(tmp_path / "branches.json")
 
 
 @fake_gpu.needed
@@ -48,7 +42,7 @@ def test_advice_is_not_confirmed_by_a_replay_that_cannot_tell(branches):
     "command", [["replay"], ["sweep", "--replay", *SLOWER], ["advise", "--replay"]]
 )
 def test_no_gpu_is_status_3(branches, command):
-    done = weir(*command, branches, env={**fake(gpus=0), "CUDA_VISIBLE_DEVICES": ""}, status=3)
+    done = weir(*command, branches, env=fake_gpu.NO_GPU, status=3)
     assert not done.stdout
 
 

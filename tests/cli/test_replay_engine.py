@@ -6,12 +6,11 @@ tightly from below, and from above by their best step.
 
 import os
 import subprocess
-import time
 
 import fake_gpu
 import pytest
 from fake_gpu import fake, logged, survivors
-from harness import BUILD, WEIR, rows, run, value, weir, weir_json
+from harness import BUILD, WEIR, await_true, rows, run, value, weir, weir_json
 
 MS = 1_000_000
 STEPS = 6
@@ -260,20 +259,13 @@ class TestOnTheFakeDriver:
         }
         with subprocess.Popen([WEIR, "replay", sketch("branches")], env=os.environ | env) as parent:
             try:
-                until(lambda: len(logged(log, "start")) == 2)
+                await_true(lambda: len(logged(log, "start")) == 2)
             finally:
                 parent.kill()
-        until(lambda: not survivors(log))
-
-
-def until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+        await_true(lambda: not survivors(log))
 
 
 def test_without_a_gpu_mistakes_come_first(sketch):
-    env = {**fake(gpus=0), "CUDA_VISIBLE_DEVICES": ""}
+    env = fake_gpu.NO_GPU
     assert "GPU" in weir("replay", sketch("chain"), env=env, status=3).stderr
     weir("replay", sketch("chain"), "--delay", "kernel:nothing=1ms", env=env, status=2)

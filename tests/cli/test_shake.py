@@ -4,9 +4,8 @@ import json
 import os
 import shlex
 import subprocess
-import time
 
-from harness import WEIR, run, weir
+from harness import WEIR, await_true, lives, run, weir
 from recorder import needs_scenes
 from scenes import SCENES
 
@@ -105,21 +104,6 @@ def test_a_program_that_always_fails_is_tried_serialised(fake):
 
     found = shake(fake, f"{REPAIRED}; exit 7", "--runs", 1, status=0)
     assert found["verdict"] == "steady" and "status 7" in found["warnings"][0]
-
-
-def lives(pid):
-    try:
-        with open(f"/proc/{pid}/stat") as stat:
-            return stat.read().rpartition(") ")[2][0] != "Z"
-    except OSError:
-        return False
-
-
-def await_true(condition, patience=30):
-    deadline = time.monotonic() + patience
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def test_hung_runs_are_killed_with_their_children(fake, tmp_path):

@@ -31,11 +31,6 @@ CASES = [
 ]
 
 
-@pytest.fixture
-def branches(tmp_path):
-    return programs.branches(tmp_path / "branches.json")
-
-
 @pytest.mark.parametrize(("program", "changes", "speedup"), CASES)
 def test_a_change_is_predicted_and_its_trace_is_the_same_program(
     tmp_path, program, changes, speedup

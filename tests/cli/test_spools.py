@@ -6,7 +6,7 @@ signal 9. Make it again when src/record/spool.h or control.h changes.
 """
 
 import scenes
-from harness import rows, value, weir
+from harness import anomalies, rows, value, weir
 
 
 def convert(spools, name):
@@ -47,7 +47,7 @@ def test_a_damaged_chunk_costs_only_itself(spools):
     content[-(1 << 16) + 32 : -(1 << 16) + 36] = b"\xff" * 4
     first.write_bytes(content)
     trace = convert(spools, "workers")
-    assert scenes.anomalies(trace)["damaged_record"] == 1
+    assert anomalies(trace)["damaged_record"] == 1
     assert value(trace, "select count(*) from op") >= 150
 
 
@@ -57,7 +57,7 @@ def test_a_process_that_loses_all_its_calls_does_not_go_in_silence(spools):
     for chunk in range(1 << 16, len(content), 1 << 16):
         content[chunk + 32 : chunk + 36] = b"\xff" * 4
     first.write_bytes(content)
-    assert "damaged_record" in scenes.anomalies(convert(spools, "workers"))
+    assert "damaged_record" in anomalies(convert(spools, "workers"))
 
 
 def test_a_folder_that_is_no_spool(tmp_path):

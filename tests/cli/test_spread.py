@@ -1,7 +1,7 @@
 """More streams from a capture, on the fake GPU and on a real one."""
 
-import fake_gpu
 import pytest
+from fake_gpu import NO_GPU
 from harness import TRACES, rows, weir, weir_json
 from recorder import needs_scenes
 from scenes import TOY
@@ -14,7 +14,6 @@ QUICK_HOST = ["--scale", "host=0", "--scale", "call:*=0"]
 # One of the toy's two streams only sets up.
 SPREAD = ["--streams", 5, *QUICK_HOST]
 INDEPENDENT = ["--independent", "range:branch", "--streams", 4]
-NO_GPU = fake_gpu.fake(gpus=0)
 
 
 def capture(recorder, scene):

@@ -9,11 +9,6 @@ from harness import weir, weir_json
 SPREAD = ["--independent", "range:branch", "--streams"]
 
 
-@pytest.fixture
-def branches(tmp_path):
-    return programs.branches(tmp_path / "branches.json")
-
-
 def test_every_combination_follows_the_baseline(branches):
     delays = ["--delay", "range:branch=0,1ms"]
     baseline, *settings = weir_json("sweep", branches, *SPREAD, "1,2", *delays)["settings"]

@@ -122,7 +122,7 @@ def test_ops_are_drawn_where_they_ran_and_the_critical_ones_underlined(show, tra
 
 def test_zooming_and_panning(show, trace):
     page = show(trace)
-    start, end = whole = view_of(page)
+    whole = view_of(page)
     point = point_of(page, "op", 600)
     page.mouse("Wheel", point, deltaX=0, deltaY=-600)
     page.settle()

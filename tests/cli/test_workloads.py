@@ -6,9 +6,9 @@ import math
 import shutil
 
 import pytest
+from examples import WORKLOAD
 from harness import BUILD, rows, run, weir
 
-WORKLOAD = BUILD / "weir-workload"
 CHECK = BUILD / "tests" / "check-workloads"
 EMULATED = {"LD_LIBRARY_PATH": BUILD / "tests" / "emulated-gpu"}
 TINY = ["--hidden", 24, "--layers", 2, "--heads", 2, "--vocabulary", 12, "--batch", 4]

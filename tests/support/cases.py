@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import resource
 import shlex
 import subprocess
 import sys
@@ -75,6 +76,17 @@ class Case:
         """weir's answer, with its exit status under "finding"."""
         done = self.run(WEIR, command, "--json", *arguments, statuses=(0, 1))
         return json.loads(done.stdout) | {"finding": bool(done.returncode)}
+
+
+def timed(function, *arguments, **options):
+    """Its result, the seconds that it took, and those that its child processes had a CPU."""
+
+    def cpu_s():
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    start_s, start_cpu_s = time.perf_counter(), cpu_s()
+    result = function(*arguments, **options)
+    return result, time.perf_counter() - start_s, cpu_s() - start_cpu_s
 
 
 def attempt(function, *arguments):

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from harness import BUILD
+from harness import BUILD, lives
 
 FOLDER = BUILD / "tests" / "fake-driver"
 
@@ -23,6 +23,10 @@ def fake(**settings):
     }
 
 
+# Also in a build without the fake driver, where the real one answers.
+NO_GPU = {**fake(gpus=0), "CUDA_VISIBLE_DEVICES": ""}
+
+
 def logged(log, word):
     """The (pid, tid, rest) of each line of a FAKE_CUDA_LOG that is about word."""
     lines = [line.split() for line in Path(log).read_text().splitlines()]
@@ -31,11 +35,4 @@ def logged(log, word):
 
 def survivors(log):
     """The processes that started the driver and still run."""
-
-    def runs(pid):
-        try:
-            return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-        except OSError:
-            return False
-
-    return [pid for pid, _, _ in logged(log, "start") if runs(pid)]
+    return [pid for pid, _, _ in logged(log, "start") if lives(pid)]

@@ -1,29 +1,15 @@
 """Small profiles, laid out as PyTorch's profiler and Nsight Systems write theirs."""
 
-import json
 import sqlite3
 from contextlib import closing
 
 from harness import rows
 
+from profiles import CALL_US, Writer
+
 BASE_NS = 1_790_000_000_000_000_000
 START_US = 5_000_000_000
 PID = 321
-H100 = {
-    "id": 0,
-    "name": "NVIDIA H100",
-    "totalGlobalMem": 80 << 30,
-    "computeMajor": 9,
-    "computeMinor": 0,
-    "numSms": 132,
-    "maxThreadsPerMultiprocessor": 2048,
-    "regsPerMultiprocessor": 65536,
-    "sharedMemPerMultiprocessor": 233472,
-}
-
-
-def anomalies(trace):
-    return dict(rows(trace, "select kind, count from anomaly"))
 
 
 def named_edges(trace):
@@ -37,36 +23,21 @@ def named_edges(trace):
     )
 
 
-class Torch:
+class Torch(Writer):
     """A PyTorch profile. Calls follow each other; an op starts once its stream is ready.
 
     `links` is how much a wait says: "full", "ids" (its stream and event) or None.
     """
 
     def __init__(self, links="full", records=True, **header):
-        self.header = {"deviceProperties": [H100], "baseTimeNanoseconds": BASE_NS, **header}
-        self.events = []
+        super().__init__(PID, **{"baseTimeNanoseconds": BASE_NS, **header})
         self.links, self.records = links, records
-        self.now, self.tid, self.correlation, self.event = START_US, PID, 0, 100
-        self.ready = {}
-
-    def add(self, cat, name, ts, dur, pid=PID, tid=None, **args):
-        tid = self.tid if tid is None else tid
-        event = {"ph": "X", "cat": cat, "name": name, "pid": pid, "tid": tid, "ts": ts, "dur": dur}
-        self.events.append({**event, "args": args})
-        return self.events[-1]
+        self.now, self.event = START_US, 100
 
     def call(self, name, until=0):
-        self.correlation += 1
-        dur = max(4, until - self.now)
-        event = self.add("cuda_runtime", name, self.now, dur, correlation=self.correlation)
-        self.now += dur + 1
+        event = self.add_call(name, max(CALL_US, until - self.now))
+        self.now += 1
         return event
-
-    def op(self, name, stream, start, dur, cat="kernel", **args):
-        self.ready[stream] = start + dur
-        where = {"device": 0, "context": 1, "stream": stream, "correlation": self.correlation}
-        return self.add(cat, name, start, dur, pid=0, tid=stream, **{**where, **args})
 
     def kernel(self, name, stream=7, dur=100, **args):
         self.call("cudaLaunchKernel")
@@ -82,7 +53,7 @@ class Torch:
         return stream, event or self.event, self.correlation, self.ready.get(stream, 0)
 
     def note(self, name, call, stream, record=None):
-        args = {"device": 0, "context": 1, "stream": stream, "correlation": self.correlation}
+        args = {}
         if record:
             source, event, correlation, _ = record
             full = self.links == "full"
@@ -90,7 +61,7 @@ class Torch:
             args["wait_on_cuda_event_record_corr_id"] = correlation if full else -1
             args["wait_on_cuda_event_id"] = event
         if self.links:
-            self.add("cuda_sync", name, call["ts"], call["dur"], pid=0, tid=stream, **args)
+            self.add_on_stream("cuda_sync", name, call["ts"], call["dur"], stream, **args)
 
     def wait(self, stream, record):
         self.note("Stream Wait Event", self.call("cudaStreamWaitEvent"), stream, record)
@@ -107,14 +78,6 @@ class Torch:
 
     def range(self, name, start):
         self.add("user_annotation", name, start, self.now - start)
-
-    def text(self):
-        events = ",\n".join(json.dumps(event) for event in self.events)
-        return f'{json.dumps(self.header)[:-1]},\n"traceEvents": [\n{events}\n]}}\n'
-
-    def save(self, path):
-        path.write_text(self.text())
-        return path
 
 
 def fork_join(profile, steps=3, streams=(13, 17, 21), dur=300):

@@ -6,14 +6,18 @@ WEIR_BUILD names the build folder; the default is build/.
 import json
 import os
 import re
+import resource
+import signal
 import sqlite3
 import subprocess
+import time
 from contextlib import closing
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("WEIR_BUILD", ROOT / "build")).resolve()
 WEIR = BUILD / "weir"
+PATH = f"{BUILD}:{os.environ['PATH']}"
 TRACES = ROOT / "traces"
 FORMAT_1 = ROOT / "tests" / "data" / "format-1.sqlite"
 TORCH_PROGRAMS = ROOT / "src" / "workloads" / "torch"
@@ -63,3 +67,31 @@ def rows(trace, query, *parameters):
 def value(trace, query, *parameters):
     [(only,)] = rows(trace, query, *parameters)
     return only
+
+
+def anomalies(trace):
+    return dict(rows(trace, "select kind, count from anomaly"))
+
+
+def file_limit(size_bytes):
+    """A preexec_fn under which a write beyond that size fails. A child can lift the limit."""
+
+    def limit():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size_bytes, resource.RLIM_INFINITY))
+
+    return limit
+
+
+def lives(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
+
+
+def await_true(condition, patience=30):
+    deadline = time.monotonic() + patience
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)

@@ -4,12 +4,11 @@ An example is a `console` block: commands after "$ ", each followed by all that 
 commands run in order, in one folder that has traces/. A block marked `console gpu` is not run.
 """
 
-import os
 import re
 import tempfile
 from pathlib import Path
 
-from harness import BUILD, ROOT, TRACES, run
+from harness import PATH, ROOT, TRACES, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "doc").glob("*.md"))]
 EXAMPLE = re.compile(r"(?<=^```console\n).*?(?=^```$)", re.M | re.S)
@@ -17,7 +16,7 @@ COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)", re.M)
 
 
 def printed(command, folder):
-    env = {"PATH": f"{BUILD}:{os.environ['PATH']}"}
+    env = {"PATH": PATH}
     return run("bash", "-c", f"exec 2>&1; {command}", cwd=folder, env=env, status=None).stdout
 
 

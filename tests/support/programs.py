@@ -3,84 +3,45 @@
 Times are in microseconds. Ops are timed as on a GPU whose only limit is its hardware queues.
 """
 
-import json
 from contextlib import contextmanager
 
+from profiles import CALL_US, Profile
+
 MAIN = 7
-CALL_US = 4
 QUEUES = 8
-H100 = {
-    "id": 0,
-    "name": "NVIDIA H100 80GB HBM3",
-    "computeMajor": 9,
-    "computeMinor": 0,
-    "numSms": 132,
-    "maxThreadsPerMultiprocessor": 2048,
-    "regsPerMultiprocessor": 65536,
-    "sharedMemPerMultiprocessor": 233472,
-}
 
 
-class Program:
+class Program(Profile):
     def __init__(self):
-        self.events = []
-        self.now = 1000
-        self.ready = {}
+        super().__init__(pid=1)
         self.queue_free = {}
-        self.correlation = 0
-
-    def _event(self, category, name, place, start, end, **args):
-        pid, tid = place
-        event = {"ph": "X", "cat": category, "name": name, "pid": pid, "tid": tid, "ts": start}
-        self.events.append({**event, "dur": end - start, "args": args})
-
-    def _call(self, name, until=0):
-        start, self.now = self.now, max(self.now, until) + CALL_US
-        self.correlation += 1
-        self._event("cuda_runtime", name, (1, 1), start, self.now, correlation=self.correlation)
-
-    def _op(self, category, name, stream, start, end, **args):
-        self.ready[stream] = end
-        where = {"device": 0, "context": 1, "stream": stream, "correlation": self.correlation}
-        self._event(category, name, (0, stream), start, end, **where, **args)
 
     def work(self, us):
         self.now += us
 
     def kernel(self, name, us, blocks=1, stream=MAIN):
-        self._call("cudaLaunchKernel")
+        self.call("cudaLaunchKernel")
         queue = stream % QUEUES
         start = max(self.now, self.ready.get(stream, 0), self.queue_free.get(queue, 0)) + 1
         self.queue_free[queue] = start
         shape = {"grid": [blocks, 1, 1], "block": [256, 1, 1], "registers per thread": 32}
-        self._op("kernel", name, stream, start, start + us, **shape)
+        self.op(name, stream, start, us, **shape)
 
     def pageable_upload(self, size, us):
         start = max(self.now, self.ready.get(MAIN, 0)) + 2
-        self._call("cudaMemcpyAsync", until=start + us)
-        name = "Memcpy HtoD (Pageable -> Device)"
-        self._op("gpu_memcpy", name, MAIN, start, start + us, bytes=size)
-
-    def sync(self):
-        self._call("cudaDeviceSynchronize", until=max(self.ready.values()))
+        self.call("cudaMemcpyAsync", start + us + CALL_US - self.now)
+        self.op("Memcpy HtoD (Pageable -> Device)", MAIN, start, us, "gpu_memcpy", bytes=size)
 
     @contextmanager
     def range(self, name):
-        start = self.now
-        self.work(0.5)
-        yield
-        self.work(0.5)
-        self._event("user_annotation", name, (1, 1), start, self.now)
-
-    def steps(self, count):
-        for number in range(count):
-            with self.range(f"ProfilerStep#{number}"):
-                yield number
+        with super().range(name):
+            self.work(0.5)
+            yield
+            self.work(0.5)
 
     def save(self, path):
         self.sync()
-        path.write_text(json.dumps({"deviceProperties": [H100], "traceEvents": self.events}))
-        return path
+        return super().save(path)
 
 
 def branches(path, blocks=1, name="branch", kernel="softmax", set_up_us=0):

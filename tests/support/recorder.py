@@ -6,7 +6,7 @@ import time
 
 import pytest
 from fake_gpu import fake
-from harness import WEIR, run
+from harness import WEIR, await_true, run
 from scenes import SCENES
 
 FAKE = fake()
@@ -42,8 +42,6 @@ class Recorder:
         )
 
     def await_spool(self, chunks):
-        deadline = time.monotonic() + 30
-        while not any(p.stat().st_size >= chunks << 16 for p in self.scratch.glob("*/*.spool")):
-            assert time.monotonic() < deadline
-            time.sleep(0.02)
+        size = chunks << 16
+        await_true(lambda: any(p.stat().st_size >= size for p in self.scratch.glob("*/*.spool")))
         time.sleep(0.4)

@@ -1,6 +1,6 @@
 """What the recordings of tests/programs/scenes.c must hold, wherever they were made."""
 
-from harness import BUILD, rows, value
+from harness import BUILD, anomalies, rows, value
 
 SCENES = BUILD / "tests" / "scenes"
 TOY = BUILD / "tests" / "toy"
@@ -15,10 +15,6 @@ def numbers(trace):
         number
         for (number,) in rows(trace, "select grid_x from op order by call_id is null, call_id, id")
     ]
-
-
-def anomalies(trace):
-    return dict(rows(trace, "select kind, count from anomaly"))
 
 
 def check_edges(trace):
