@@ -96,6 +96,13 @@ def test_without_its_extension_it_is_a_pytorch_profile(trace, tmp_path):
     assert not rows(back, "select * from anomaly")
 
 
+def test_an_export_whose_keys_were_sorted_is_warned_of(trace, tmp_path):
+    path, back = tmp_path / "sorted.json", tmp_path / "back"
+    path.write_text(json.dumps(export(trace), sort_keys=True, default=float))
+    assert "read as a PyTorch profile" in weir("import", path, "-o", back).stderr
+    assert rows(back, OPS) == rows(trace, OPS)
+
+
 def test_one_rank_of_several(trace, tmp_path):
     other = synthetic(tmp_path / "other.sqlite", 200)
     for rank, path in enumerate([trace, other]):

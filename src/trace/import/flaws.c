@@ -20,6 +20,8 @@ static const struct {
     [FLAW_NO_NAME] = {"no_name", "rows whose name is missing, kept"},
     [FLAW_OVERLONG_OP] = {"overlong_op", "ops that outlast their stream's next op, marked suspect"},
     [FLAW_OTHER_PROCESS] = {"other_process", "calls of a second process, taken as the first one's"},
+    [FLAW_REORDERED_EXPORT] =
+        {"reordered_export", "exports whose key \"weir\" is not first, read as a PyTorch profile"},
     [FLAW_UNKNOWN_CATEGORY] = {"unknown_category", "events of an unknown category, left out"},
     [FLAW_OPEN_RANGE] = {"open_range", "ranges that never end, left out"},
     [FLAW_CALL_TWICE] = {"call_twice", "calls logged by both runtime and driver, kept once"},

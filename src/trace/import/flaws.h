@@ -19,6 +19,7 @@ enum flaw {
     FLAW_NO_NAME,
     FLAW_OVERLONG_OP,
     FLAW_OTHER_PROCESS,
+    FLAW_REORDERED_EXPORT,
     FLAWS_OF_DAMAGE,
 
     /* What sound profiles have too. */

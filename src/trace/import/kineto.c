@@ -3,6 +3,7 @@
 
 #include <stddef.h>
 
+#include "trace/export/extension.h"
 #include "trace/import/events.h"
 
 /* clang-format off */
@@ -138,6 +139,7 @@ static int member_read(struct kineto *kineto, const struct token *key)
         return devices_read(kineto);
     if (token_is(key, "host_name"))
         return name_read(kineto, &process->host);
+    kineto->draft->flaws.counts[FLAW_REORDERED_EXPORT] += token_is(key, EXTENSION_KEY);
     if (token_is(key, "distributedInfo"))
         rank_read(lexer, process);
     else if (token_is(key, "baseTimeNanoseconds"))
