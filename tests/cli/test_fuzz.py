@@ -15,6 +15,8 @@ def varied(links, records=True):
         profile.kernel("ncclDevKernel_AllReduce", 13)
     profile.sync_event(profile.record(13))
     profile.query(profile.record(7))
+    for name in ["StreamBeginCapture", "EventRecord", "LaunchKernel", "StreamEndCapture"]:
+        profile.call("cuda" + name)
     profile.call("cudaGraphLaunch")
     for node, stream in enumerate([7, 30, 31, 7]):
         profile.op("node", stream, profile.ready[7] + 10 * node, 5)
