@@ -30,7 +30,8 @@ static const struct argp_option option_table[] = {
      "outputs",
      0},
     {"timeout", KEY_TIMEOUT, "TIME", 0,
-     "A run that takes longer, beyond its delays, has hung (default 20 times the first, and 20s)",
+     "A run that takes longer, beyond its delays, has hung (default 20 times an undisturbed one, "
+     "and 20s)",
      0},
     {"delay", KEY_DELAY, "SEL=TIME", 0, "Try only these delays. " LIVE_DELAY_HELP, 0},
     {"no-pdl", KEY_NO_PDL, NULL, 0, "Let no kernel overlap the previous one on its stream", 0},

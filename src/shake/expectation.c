@@ -50,24 +50,28 @@ static struct span span_of(const char *text)
     return (struct span){text, text + strlen(text)};
 }
 
-/* Delays change times, also those that undisturbed runs happen to agree on. REST follows FIELD. */
-static bool is_timing(struct span field, struct span rest)
+/* Delays change times, also those that undisturbed runs happen to agree on. REST follows FIELD.
+ * Returns the end of its unit, or NULL if it is no timing. */
+static const char *timing_end(struct span field, struct span rest)
 {
     static const char *const units[] = {"ns", "us", "µs", "ms", "s", "sec", "secs", "seconds"};
     struct span unit = {field.at + strspn(field.at, "0123456789.+-"), rest.end};
 
     if (unit.at == field.at || unit.at > field.end)
-        return false;
+        return NULL;
     unit.at += unit.at == field.end && unit.at < unit.end && *unit.at == ' ';
     unit.end = unit.at;
     while (unit.end < rest.end && (isalpha((unsigned char)*unit.end) || *unit.end & 0x80))
         unit.end++;
     for (size_t i = 0; i < LENGTH(units); i++)
         if (spans_equal(unit, span_of(units[i])))
-            return true;
-    /* A rate, such as 12 tokens/s. */
-    return rest.end - unit.end >= 2 && !memcmp(unit.end, "/s", 2) &&
-           (rest.end - unit.end == 2 || !isalpha((unsigned char)unit.end[2]));
+            return unit.end;
+
+    /* Such as 12 tokens/s. */
+    bool is_rate = rest.end - unit.end >= 2 && !memcmp(unit.end, "/s", 2) &&
+                   (rest.end - unit.end == 2 || !isalpha((unsigned char)unit.end[2]));
+
+    return is_rate ? unit.end : NULL;
 }
 
 static uint64_t timings_of(struct span line)
@@ -76,11 +80,12 @@ static uint64_t timings_of(struct span line)
     uint64_t timings = 0;
 
     for (uint32_t i = 0; field_take(&line, &before, &field); i++)
-        timings |= is_timing(field, line) ? field_bit(i) : 0;
+        timings |= timing_end(field, line) ? field_bit(i) : 0;
     return timings;
 }
 
-/* Spaces are left out, as they pad columns of numbers. */
+/* What goes with the size of a number is left out: a timing's unit, and padding, for which pytest
+ * uses `=`. */
 static uint64_t form_of(struct span line)
 {
     struct span before, field;
@@ -89,7 +94,11 @@ static uint64_t form_of(struct span line)
     for (bool more = true; more; form = hash_mix(form + 1)) {
         more = field_take(&line, &before, &field);
         for (; before.at < before.end; before.at++)
-            form = *before.at == ' ' ? form : hash_mix(form ^ (unsigned char)*before.at);
+            form = strchr(" =", *before.at) ? form : hash_mix(form ^ (unsigned char)*before.at);
+
+        const char *unit_end = more ? timing_end(field, line) : NULL;
+
+        line.at = unit_end && unit_end > line.at ? unit_end : line.at;
     }
     return form;
 }

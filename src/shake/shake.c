@@ -14,6 +14,7 @@ enum {
     UNSTEADY_BASELINES = 12, /* for a program that fails by itself, to learn how often */
     STREAK_LIMIT = 12,
     RATE_RUNS = 5,
+    NOISE_RUNS = 12,     /* serialised, in all, to see whether output that differed once is noise */
     TIMEOUT_FACTOR = 20, /* serialised and recorded, a launch-bound program is many times slower */
 };
 
@@ -26,7 +27,6 @@ enum {
 
 enum manner {
     AS_IS,
-    UNTRIED, /* as is, under delays whose effect on the output's timings is not known yet */
     SERIAL,
     NO_PDL
 };
@@ -37,6 +37,8 @@ struct bench {
     struct subject_program program;
     struct rules *rules;
     uint32_t streak; /* failures in a row that are no coincidence */
+    uint32_t noise_runs;
+    struct warnings *warnings;
     struct error *err;
 };
 
@@ -89,20 +91,6 @@ static int disturbed_attempt(struct bench *bench, const hold_array *holds, enum 
                        given ? GIVEN_DELAYS_NS : holds_total_ns(holds), NULL, bench->err);
 }
 
-/* Output that also changes when the same delays can reorder nothing is a timing, not a result. */
-static int timings_learn(struct bench *bench)
-{
-    struct shake *shake = bench->shake;
-    struct attempt attempt;
-    int rc = disturbed_attempt(bench, &shake->holds, SERIAL, &attempt);
-
-    if (!rc && attempt_is_sound(&attempt, shake->expected_status) &&
-        expectation_learn(&shake->expectation, attempt.output))
-        rc = error_memory(bench->err);
-    attempt_free(&attempt);
-    return rc;
-}
-
 /* Returns whether the run failed, or -1. The symptom of one that was only delayed is kept. */
 static int disturbed_run(struct bench *bench, const hold_array *holds, enum manner manner)
 {
@@ -112,9 +100,7 @@ static int disturbed_run(struct bench *bench, const hold_array *holds, enum mann
                      ? -1
                      : attempt_judge(bench, &attempt, &symptom);
 
-    if (failed > 0 && manner == UNTRIED && symptom.kind == SYMPTOM_OUTPUT)
-        failed = timings_learn(bench) ? -1 : attempt_judge(bench, &attempt, &symptom);
-    if (failed > 0 && (manner == UNTRIED || manner == AS_IS))
+    if (failed > 0 && manner == AS_IS)
         bench->shake->symptom = symptom;
     attempt_free(&attempt);
     return failed;
@@ -149,11 +135,13 @@ static int rate_measure(struct bench *bench, enum manner manner, uint32_t runs, 
 
 typedef ARRAY(struct attempt) attempt_array;
 
-/* Runs more of them once they disagree. Success is expected if any run had it. */
+/* Runs more of them once they disagree. Success is expected if any run had it. A run that failed
+ * may have done so early, so the timeout waits for one that succeeds, or for the last. */
 static int baselines_run(struct bench *bench, attempt_array *attempts)
 {
     struct shake *shake = bench->shake;
     uint32_t wanted = bench->options->baselines;
+    int64_t longest_ns = 0;
 
     for (uint32_t i = 0; i < wanted; i++) {
         if (array_push(attempts, (struct attempt){0}))
@@ -166,10 +154,12 @@ static int baselines_run(struct bench *bench, attempt_array *attempts)
             return -1;
         if (!i || !attempt->status)
             shake->expected_status = attempt->status;
-        if (!bench->options->program.timeout_ns && !i)
-            bench->program.timeout_ns = TIMEOUT_FACTOR * attempt->elapsed_ns + TIMEOUT_MARGIN_NS;
         if (!attempt_is_sound(attempt, attempts->items[0].status))
             wanted = MAX(wanted, UNSTEADY_BASELINES);
+        longest_ns = MAX(longest_ns, attempt->hung ? 0 : attempt->elapsed_ns);
+        if (!bench->options->program.timeout_ns && longest_ns &&
+            (attempt_is_sound(attempt, 0) || i + 1 == wanted))
+            bench->program.timeout_ns = TIMEOUT_FACTOR * longest_ns + TIMEOUT_MARGIN_NS;
     }
     return 0;
 }
@@ -287,6 +277,49 @@ static int queues_choose(struct bench *bench)
     return 0;
 }
 
+/* Output that also changes when the same delays can reorder nothing is a timing, not a result.
+ * Learns that from one run, and judges SHAKEN again, which had SYMPTOM in its output. */
+static int output_rejudge(struct bench *bench, const struct attempt *shaken,
+                          struct symptom *symptom)
+{
+    struct shake *shake = bench->shake;
+    struct deviation deviation = symptom->deviation;
+    struct attempt attempt;
+    int rc = disturbed_attempt(bench, &shake->holds, SERIAL, &attempt);
+
+    if (!rc && attempt_is_sound(&attempt, shake->expected_status) &&
+        expectation_learn(&shake->expectation, attempt.output))
+        rc = error_memory(bench->err);
+    attempt_free(&attempt);
+    if (!rc && !(rc = attempt_judge(bench, shaken, symptom)))
+        warnings_add(bench->warnings,
+                     "\"%s\" differed under delays, and was taken for a timing, as it changes with "
+                     "one op at a time too. If it is a result, the undisturbed runs may be the "
+                     "wrong ones: use --check",
+                     *deviation.printed ? deviation.printed : deviation.expected);
+    return rc;
+}
+
+/* Counts the first run with `holds`. Returns whether it failed, and they do that again; or -1. */
+static int shaken_judge(struct bench *bench, const struct attempt *attempt)
+{
+    struct shake *shake = bench->shake;
+    struct symptom symptom, earlier = shake->symptom;
+    int failed = attempt_judge(bench, attempt, &symptom);
+
+    if (failed > 0 && symptom.kind == SYMPTOM_OUTPUT)
+        failed = output_rejudge(bench, attempt, &symptom);
+
+    int confirmed = failed > 0 ? failure_confirm(bench, &shake->holds) : failed;
+
+    while (!confirmed && failed > 0 && symptom.kind == SYMPTOM_OUTPUT &&
+           bench->noise_runs++ < NOISE_RUNS)
+        failed = output_rejudge(bench, attempt, &symptom);
+    shake->shaken.failed += failed > 0;
+    shake->symptom = failed ? symptom : earlier;
+    return failed < 0 ? -1 : confirmed;
+}
+
 /* Returns whether some run's delays, which are left in `holds`, make the program fail; or -1. */
 static int runs_try(struct bench *bench)
 {
@@ -299,11 +332,12 @@ static int runs_try(struct bench *bench)
             return error_memory(bench->err);
         diagnostic_print("shaken run %u of %u", ++shake->shaken.runs, options->runs);
 
-        int failed = disturbed_run(bench, &shake->holds, UNTRIED);
+        struct attempt attempt;
+        int failed = disturbed_attempt(bench, &shake->holds, AS_IS, &attempt)
+                         ? -1
+                         : shaken_judge(bench, &attempt);
 
-        shake->shaken.failed += failed > 0;
-        if (failed > 0)
-            failed = failure_confirm(bench, &shake->holds);
+        attempt_free(&attempt);
         if (failed)
             return failed;
     }
@@ -335,14 +369,15 @@ static int holds_settle(struct bench *bench)
     return rate_measure(bench, AS_IS, RATE_RUNS, &shake->reproduced);
 }
 
-static int bench_run(struct bench *bench, struct warnings *warnings)
+static int bench_run(struct bench *bench)
 {
     struct shake *shake = bench->shake;
 
     if (baselines_take(bench) || terrain_take(bench) || queues_choose(bench))
         return -1;
     if (shake->expected_status)
-        warnings_add(warnings, "no undisturbed run succeeded, so status %d is taken as normal",
+        warnings_add(bench->warnings,
+                     "no undisturbed run succeeded, so status %d is taken as normal",
                      shake->expected_status);
 
     int exposed = shake->needs_serial ? 0 : runs_try(bench);
@@ -365,8 +400,11 @@ int shake_program(struct shake *shake, const struct shake_options *options,
                   struct warnings *warnings, struct error *err)
 {
     char recorder[PATH_MAX];
-    struct bench bench = {
-        .shake = shake, .options = options, .program = options->program, .err = err};
+    struct bench bench = {.shake = shake,
+                          .options = options,
+                          .program = options->program,
+                          .warnings = warnings,
+                          .err = err};
 
     if (recorder_locate(recorder, err))
         return -1;
@@ -375,7 +413,7 @@ int shake_program(struct shake *shake, const struct shake_options *options,
         bench.program.timeout_ns = FIRST_TIMEOUT_NS;
     bench.rules = calloc(1, sizeof *bench.rules);
 
-    int rc = bench.rules ? bench_run(&bench, warnings) : error_memory(err);
+    int rc = bench.rules ? bench_run(&bench) : error_memory(err);
 
     free(bench.rules);
     return rc;

@@ -5,6 +5,7 @@ import os
 import shlex
 import subprocess
 
+import pytest
 from harness import WEIR, await_true, lives, run, weir
 from recorder import needs_scenes
 from scenes import SCENES
@@ -80,12 +81,39 @@ def test_a_race_is_found_in_a_program_that_fails_anyway(fake, tmp_path):
     assert [delay["ranges"] for delay in shake(fake, script, status=1)["delays"]] == [["produce"]]
 
 
+def by_run(tmp_path, cases):
+    """A correct program, and then what CASES has for the run's number. The fifth is shaken."""
+    count = tmp_path / "count"
+    return f"{SCENES} steps 3; echo >> {count}; case $(wc -l < {count}) in {cases} esac"
+
+
 def test_output_that_differs_only_once_is_reported(fake, tmp_path):
-    count = tmp_path / "count"  # of the runs: three undisturbed, one recorded, and the first shaken
-    script = f"{SCENES} steps 3; echo >> {count}; echo sum $(($(wc -l < {count}) == 5))"
+    script = by_run(tmp_path, "5) echo sum 1;; *) echo sum 0;;")
     found = shake(fake, script, "--runs", 2, status=1)
     assert (found["verdict"], found["shaken"]) == ("unsteady", {"failed": 1, "runs": 2})
     assert found["symptom"]["printed"] == "sum 1"
+
+
+@pytest.mark.parametrize(
+    ("rare", "usual"),
+    [
+        ("== 1 passed in 10.01s ==", "=== 1 passed in 9.98s ==="),
+        ("1.01 ms a step", "990 us a step"),
+    ],
+)
+def test_a_timing_that_changes_its_line_once_raises_no_alarm(fake, tmp_path, rare, usual):
+    shake(fake, by_run(tmp_path, f"5) echo {rare};; *) echo {usual};;"), "--runs", 1, status=0)
+
+
+def test_a_coarse_timing_that_seldom_changes_raises_no_alarm(fake, tmp_path):
+    script = by_run(tmp_path, "5|11) echo took 0:01:06;; *) echo took 0:01:05;;")
+    found = shake(fake, script, "--runs", 1, status=0)
+    assert found["ignored"] == ["took 0:01:*"] and "took 0:01:06" in found["warnings"][0]
+
+
+def test_an_early_crash_does_not_set_the_timeout(fake, tmp_path):
+    script = by_run(tmp_path, "1) exit 1;; 2) sleep 21;;")
+    assert shake(fake, script, "--runs", 1, status=1)["undisturbed"]["failed"] == 1
 
 
 def test_overlapping_launches_are_not_blamed_where_there_are_none(fake, tmp_path):
