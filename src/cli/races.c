@@ -82,6 +82,8 @@ static void races_replay(struct arguments *arguments, struct races *races, struc
 {
     struct subject *subject = &arguments->subject;
     struct verification *verifications = zeroed_new(races->races.count, sizeof *verifications);
+    const struct verifier verifier = {
+        .model = subject->model, .reference = VERIFY_SERIAL, .rank = -1};
     setting_array settings = {0};
 
     if (!verifications) {
@@ -90,9 +92,8 @@ static void races_replay(struct arguments *arguments, struct races *races, struc
                settings.count) {
         if (arguments->no_replay)
             error_set(why, STATUS_INPUT, "--no-replay was given");
-        else if (!why->status &&
-                 !verify_settings(verifications, subject->model, settings.items, settings.count,
-                                  VERIFY_SERIAL, &subject->warnings, why))
+        else if (!why->status && !verify_settings(verifications, verifier, settings.items,
+                                                  settings.count, &subject->warnings, why))
             races_note_replays(races, verifications);
     }
     settings_free(&settings);

@@ -1,6 +1,7 @@
 #include "replay/rank.h"
 
 #include "base/number.h"
+#include "trace/capture/capture.h"
 
 /* Sets, for each process of TRACE, whether it is of RANK. */
 static int recorded_choose(const struct trace *trace, int32_t rank, bool *chosen, struct error *err)
@@ -57,7 +58,7 @@ static int commands_keep(struct graph *graph, const bool *kept, struct error *er
     return 0;
 }
 
-int graph_keep_rank(struct graph *graph, int32_t rank, struct error *err)
+static int graph_keep_rank(struct graph *graph, int32_t rank, struct error *err)
 {
     bool *chosen = zeroed_new(graph->trace->processes.count, sizeof *chosen);
     bool *kept = zeroed_new(graph->processes.count, sizeof *kept);
@@ -74,6 +75,30 @@ int graph_keep_rank(struct graph *graph, int32_t rank, struct error *err)
         rc = commands_keep(graph, kept, err);
     free(chosen);
     free(kept);
+    return rc;
+}
+
+struct graph *rank_graph_new(const struct setting *setting, const struct model *model, int32_t rank,
+                             struct warnings *warnings, struct error *err)
+{
+    struct graph *graph = setting_apply(setting, model, warnings, err);
+
+    if (graph && rank >= 0 && graph_keep_rank(graph, rank, err)) {
+        graph_free(graph);
+        return NULL;
+    }
+    return graph;
+}
+
+int rank_is_captured(const struct trace *trace, int32_t rank, struct error *err)
+{
+    const struct op *op = &trace->ops.items[trace->capture->deeds.items[0].op];
+    bool *chosen = zeroed_new(trace->processes.count, sizeof *chosen);
+    int rc = chosen ? recorded_choose(trace, rank, chosen, err) : error_memory(err);
+
+    if (!rc)
+        rc = chosen[op_process(trace, op)];
+    free(chosen);
     return rc;
 }
 

@@ -39,14 +39,7 @@ struct session {
 static struct graph *graph_make(const struct session *session, const struct setting *setting,
                                 struct error *err)
 {
-    struct graph *graph = setting_apply(setting, session->model, session->warnings, err);
-
-    if (graph && session->options->rank >= 0 &&
-        graph_keep_rank(graph, session->options->rank, err)) {
-        graph_free(graph);
-        return NULL;
-    }
-    return graph;
+    return rank_graph_new(setting, session->model, session->options->rank, session->warnings, err);
 }
 
 /* A mistake in any setting is reported before the GPU is needed, and before its time is spent. */

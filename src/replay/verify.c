@@ -1,6 +1,7 @@
 #include "replay/verify.h"
 
 #include "replay/machine.h"
+#include "replay/rank.h"
 #include "replay/trial.h"
 
 static int serial_serve(void *audit, uint8_t request, struct error *err)
@@ -31,7 +32,7 @@ int verifier_check(struct verifier *verifier, struct verification *verification,
         return -1;
 
     struct audit *audit = &verifier->audit;
-    struct graph *graph = setting_apply(setting, verifier->model, warnings, err);
+    struct graph *graph = rank_graph_new(setting, verifier->model, verifier->rank, warnings, err);
     struct trial trial = {.repertoire = REPERTOIRE_CAPTURED, .audit = audit};
     struct error failure = {0};
     int rc = graph ? trial_open(&trial, verifier->model, graph, verifier->survey, err) : -1;
@@ -53,14 +54,14 @@ void verifier_close(struct verifier *verifier)
 {
     audit_close(&verifier->audit);
     shared_free(verifier->survey);
-    *verifier = (struct verifier){.model = verifier->model, .reference = verifier->reference};
+    *verifier = (struct verifier){
+        .model = verifier->model, .reference = verifier->reference, .rank = verifier->rank};
 }
 
-int verify_settings(struct verification *verifications, const struct model *model,
-                    const struct setting *settings, size_t count, enum verify_reference reference,
-                    struct warnings *warnings, struct error *err)
+int verify_settings(struct verification *verifications, struct verifier verifier,
+                    const struct setting *settings, size_t count, struct warnings *warnings,
+                    struct error *err)
 {
-    struct verifier verifier = {.model = model, .reference = reference};
     int rc = 0;
 
     for (size_t i = 0; !rc && i < count; i++)

@@ -13,10 +13,11 @@ enum verify_reference {
     VERIFY_SERIAL,  /* what the runs on one stream leave */
 };
 
-/* Set the first two, and zero the rest. The model's trace needs a capture with footprints. */
+/* Set the first three, and zero the rest. The model's trace needs a capture with footprints. */
 struct verifier {
     const struct model *model;
     enum verify_reference reference;
+    int32_t rank; /* run only this one, which is the captured one; -1 for all */
     /* The first check makes these, with the runs on one stream. */
     struct survey *survey;
     struct audit audit;
@@ -28,7 +29,7 @@ int verifier_check(struct verifier *verifier, struct verification *verification,
                    const struct setting *setting, struct warnings *warnings, struct error *err);
 void verifier_close(struct verifier *verifier);
 
-/* Fills a verification for each of COUNT settings, with one verifier. */
-int verify_settings(struct verification *verifications, const struct model *model,
-                    const struct setting *settings, size_t count, enum verify_reference reference,
-                    struct warnings *warnings, struct error *err);
+/* Fills a verification for each of COUNT settings, with a VERIFIER that has made no check. */
+int verify_settings(struct verification *verifications, struct verifier verifier,
+                    const struct setting *settings, size_t count, struct warnings *warnings,
+                    struct error *err);

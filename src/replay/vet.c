@@ -139,11 +139,11 @@ static int verification_test(struct verifier *verifier, const struct setting *se
     return verification_passed(&verification);
 }
 
-int settings_vet(struct setting *settings, size_t count, const struct model *model,
+int settings_vet(struct setting *settings, size_t count, const struct model *model, int32_t rank,
                  struct warnings *warnings, struct error *err)
 {
     /* What a run on one stream gets wrong too is no fault of a relocation. */
-    struct verifier verifier = {.model = model, .reference = VERIFY_SERIAL};
+    struct verifier verifier = {.model = model, .reference = VERIFY_SERIAL, .rank = rank};
     int rc = 0;
 
     for (size_t i = 0; !rc && i < count; i++)

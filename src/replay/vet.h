@@ -6,8 +6,9 @@
 
 /* Limits the relocations of each of COUNT settings to those that verify. Fails if one then leaves
  * ops unordered that share bytes. Does nothing to a setting that adds no streams; for the others,
- * MODEL's trace needs a capture with footprints. It forks, as verify_settings() does. */
-int settings_vet(struct setting *settings, size_t count, const struct model *model,
+ * MODEL's trace needs a capture with footprints. RANK is as for a verifier, and it forks as one
+ * does. */
+int settings_vet(struct setting *settings, size_t count, const struct model *model, int32_t rank,
                  struct warnings *warnings, struct error *err);
 
 /* The same for one setting, with TEST in place of verifier_check(). TEST yields 1 for a pass, 0 for

@@ -179,6 +179,22 @@ def test_of_two_processes_one_is_captured(fake):
     check_whole(verify(fake))
 
 
+def test_one_rank_is_verified_on_one_gpu_and_only_if_it_was_captured(fake):
+    script = f"{TOY} serial; {TOY} serial"
+    fake.record("sh", "-c", script, options="--keep-overhead --capture")
+    edit(fake.trace, "update stored_device set gpu = id")
+    spread = ["--streams", 5, "--scale", "host=0", "--scale", "call:*=0"]
+    found = answer(fake, "--rank", 0, "--verify", *spread)
+    assert found["verification"]["passed"] and found["layout"]["relocations"]
+    assert "another rank" in replay(fake, "--rank", 1, "--verify", status=2).stderr
+    assert warned(answer(fake, "--rank", 1), "another rank")
+
+
+def test_stand_ins_are_not_offered_for_a_mistake_in_a_selector(fake):
+    capture(fake, "still")
+    assert "--stand-in" not in replay(fake, "--delay", "range:capture=1ms", status=2).stderr
+
+
 def test_each_window_has_its_own_capture(fake):
     options = "--keep-overhead --wait --capture --capture-after 1"
     with fake.launch(TOY, "rewritten-fixed", 10**9, options=options) as launcher:
