@@ -285,7 +285,9 @@ static int needless_print(const struct races_report *report, FILE *out, struct e
                 rows ? "  Removing " : "\nRemoving ", others, rows ? "more " : "", plural(others),
                 rows ? "less" : "next to nothing");
     if (rows)
-        fputs("  Timing, set-up or the code after the loop may still need one.\n", out);
+        fputs("  Timing, set-up, other kinds of step or the code after the loop may still need "
+              "one.\n",
+              out);
     return 0;
 }
 

@@ -523,6 +523,29 @@ static void a_wait_for_buffers_that_take_turns_is_needed(void **state)
     }
 }
 
+/* A fills a ring of three buffers ahead of B, so two steps show at most one of the waits' uses. */
+static void a_wait_for_a_ring_longer_than_the_capture_is_needed(void **state)
+{
+    static const char *const scripts[] = {"A0 r0 w1 B1 r1 w0", "A0 B1"};
+
+    (void)state;
+    for (uint32_t i = 0; i < 4; i++) {
+        struct study study = study_new(scripts[i % 2]);
+        uint32_t lead = 1 + i / 2;
+
+        for (uint32_t turn = 0; turn < 2; turn++) {
+            sketch_touch(study.trace, sketch_deed(study.trace, "A", turn), ACCESS_WRITE,
+                         BUFFER((turn + lead) % 3), BUFFER_BYTES);
+            sketch_touch(study.trace, sketch_deed(study.trace, "B", turn), ACCESS_READ,
+                         BUFFER(turn), BUFFER_BYTES);
+        }
+        study_run(&study);
+        assert_int_equal(study.races.needless.count, 0);
+        assert_int_equal(unchecked_has(&study, "--capture=3"), i % 2);
+        study_free(&study);
+    }
+}
+
 static char *report_text(const struct study *study, bool json)
 {
     static const struct warnings none;
@@ -623,6 +646,7 @@ int main(void)
         cmocka_unit_test(a_wait_may_be_for_a_kernel_that_was_not_recorded),
         cmocka_unit_test(a_misplaced_wait_is_not_called_needless),
         cmocka_unit_test(a_wait_for_buffers_that_take_turns_is_needed),
+        cmocka_unit_test(a_wait_for_a_ring_longer_than_the_capture_is_needed),
         cmocka_unit_test(the_report_names_both_ops_and_the_wait),
         cmocka_unit_test(random_programs_lose_no_conflict),
     };

@@ -1,6 +1,7 @@
 #include "model/races/inquest.h"
 
 #include "base/number.h"
+#include "model/flow.h"
 #include "model/simulate.h"
 
 uint32_t traits_number(struct map *numbers, const uint32_t *traits, size_t count)
@@ -81,6 +82,32 @@ static void stints_find(struct inquest *inquest)
     }
 }
 
+/* The first pass finds the one step that touches each cell, or NONE where several do. */
+static int strays_find(struct inquest *inquest)
+{
+    struct cells cells = {0};
+    uint32_t *owners =
+        cells_cut(&cells, inquest->capture) ? NULL : zeroed_new(cells.bounds.count, sizeof *owners);
+    int rc = owners ? 0 : -1;
+
+    for (int pass = 0; !rc && pass < 2; pass++) {
+        array_each (touch, &inquest->capture->touches) {
+            uint32_t owner = inquest->homes[inquest->launches[touch->deed]] + 1; /* 0 for none */
+            uint32_t end = cell_at(&cells, touch_end(touch));
+
+            for (uint32_t cell = cell_at(&cells, touch->address); owner && cell < end; cell++) {
+                if (!pass)
+                    owners[cell] = !owners[cell] || owners[cell] == owner ? owner : NONE;
+                else if (owners[cell] == owner)
+                    inquest->strays[touch->deed] |= touch->access;
+            }
+        }
+    }
+    free(owners);
+    cells_free(&cells);
+    return rc;
+}
+
 /* What COMMAND does, and in which kind of step, given its HOME. NONE when out of memory. */
 static uint32_t action_number(const struct graph *graph, struct map *actions,
                               const struct command *command, uint32_t home)
@@ -151,6 +178,7 @@ int inquest_open(struct inquest *inquest, struct races *races, const struct mode
         .captured = zeroed_new(trace->steps.count, sizeof *inquest->captured),
         .stints = zeroed_new(trace->threads.count, sizeof *inquest->stints),
         .homes = indexes_new(model->graph->commands.count),
+        .strays = zeroed_new(trace->capture->deeds.count, sizeof *inquest->strays),
         .roles = indexes_new(model->graph->commands.count),
     };
     if (!inquest->launches || !inquest->deeds || !inquest->captured || !inquest->stints ||
@@ -160,6 +188,8 @@ int inquest_open(struct inquest *inquest, struct races *races, const struct mode
         return error_memory(err);
     deeds_locate(inquest);
     stints_find(inquest);
+    if (!inquest->strays || strays_find(inquest))
+        return error_memory(err);
     if (!(inquest->precedence = precedence_new(model->graph, err)) ||
         !(inquest->run = simulate_graph(model, model->graph, err)) ||
         summary_of_run(&summary, inquest->run, model->graph, NULL, err))
@@ -179,6 +209,7 @@ void inquest_close(struct inquest *inquest)
     free(inquest->captured);
     free(inquest->stints);
     free(inquest->homes);
+    free(inquest->strays);
     free(inquest->roles);
     map_free(&inquest->cast);
 }
@@ -231,6 +262,19 @@ static struct stint stint_of(const struct inquest *inquest, uint32_t command)
                         : inquest->stints[inquest->trace->steps.items[home].thread];
 }
 
+/* Workers with nothing to order them are taken to share no buffers. */
+static bool strays_may_clash(const struct inquest *inquest, uint32_t first, uint32_t second)
+{
+    const struct step *steps = inquest->trace->steps.items;
+    uint8_t a = inquest->strays[first], b = inquest->strays[second];
+
+    if (!a || !b || (a | b) == ACCESS_READ)
+        return false;
+    return steps[inquest->homes[inquest->launches[first]]].thread ==
+               steps[inquest->homes[inquest->launches[second]]].thread ||
+           precedence_holds(inquest->precedence, first, second);
+}
+
 bool inquest_may_meet_later(const struct inquest *inquest, uint32_t first, uint32_t second)
 {
     uint32_t earlier = inquest->launches[first], launch = inquest->launches[second];
@@ -248,5 +292,5 @@ bool inquest_may_meet_later(const struct inquest *inquest, uint32_t first, uint3
             conflict_between(&conflict, &inquest->layout, first, twin))
             return !conflict_between(&conflict, &inquest->layout, first, second);
     }
-    return false;
+    return stint.first < stint.last && strays_may_clash(inquest, first, second);
 }
