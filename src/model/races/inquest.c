@@ -1,7 +1,6 @@
 #include "model/races/inquest.h"
 
 #include "base/number.h"
-#include "model/flow.h"
 #include "model/simulate.h"
 
 uint32_t traits_number(struct map *numbers, const uint32_t *traits, size_t count)
@@ -82,32 +81,6 @@ static void stints_find(struct inquest *inquest)
     }
 }
 
-/* The first pass finds the one step that touches each cell, or NONE where several do. */
-static int strays_find(struct inquest *inquest)
-{
-    struct cells cells = {0};
-    uint32_t *owners =
-        cells_cut(&cells, inquest->capture) ? NULL : zeroed_new(cells.bounds.count, sizeof *owners);
-    int rc = owners ? 0 : -1;
-
-    for (int pass = 0; !rc && pass < 2; pass++) {
-        array_each (touch, &inquest->capture->touches) {
-            uint32_t owner = inquest->homes[inquest->launches[touch->deed]] + 1; /* 0 for none */
-            uint32_t end = cell_at(&cells, touch_end(touch));
-
-            for (uint32_t cell = cell_at(&cells, touch->address); owner && cell < end; cell++) {
-                if (!pass)
-                    owners[cell] = !owners[cell] || owners[cell] == owner ? owner : NONE;
-                else if (owners[cell] == owner)
-                    inquest->strays[touch->deed] |= touch->access;
-            }
-        }
-    }
-    free(owners);
-    cells_free(&cells);
-    return rc;
-}
-
 /* What COMMAND does, and in which kind of step, given its HOME. NONE when out of memory. */
 static uint32_t action_number(const struct graph *graph, struct map *actions,
                               const struct command *command, uint32_t home)
@@ -156,6 +129,44 @@ static int roles_deal(struct inquest *inquest)
     return rc;
 }
 
+/* The deed that stands in the step of that number as DEED does in its own, or NONE. */
+static uint32_t deed_twin(const struct inquest *inquest, uint32_t deed, uint32_t step)
+{
+    uint32_t twin = map_get(&inquest->cast, inquest->roles[inquest->launches[deed]], step);
+
+    return twin == NONE ? NONE : inquest->deeds[inquest->graph->commands.items[twin].subject];
+}
+
+/* What DEED does to the ranges for which TWIN has none with the same start and access. */
+static uint8_t moved_access(const struct layout *layout, uint32_t deed, uint32_t twin)
+{
+    const struct touch *touches = layout->touches.items;
+    uint32_t at = layout->first[twin], end = layout->first[twin + 1];
+    uint8_t access = 0;
+
+    for (uint32_t i = layout->first[deed]; i < layout->first[deed + 1]; i++) {
+        while (at < end && touches[at].address < touches[i].address)
+            at++;
+        if (at == end || touches[at].address != touches[i].address ||
+            touches[at].access != touches[i].access)
+            access |= touches[i].access;
+    }
+    return access;
+}
+
+static void moves_find(struct inquest *inquest)
+{
+    for (uint32_t deed = 0; deed < inquest->capture->deeds.count; deed++) {
+        uint32_t next =
+            deed_twin(inquest, deed, inquest_step(inquest, inquest->launches[deed]) + 1);
+
+        if (next != NONE) {
+            inquest->moves[deed] |= moved_access(&inquest->layout, deed, next);
+            inquest->moves[next] |= moved_access(&inquest->layout, next, deed);
+        }
+    }
+}
+
 static int64_t pace_ns(const struct races *races, const struct summary *summary)
 {
     return races->per_step ? summary->step_ns : summary->span_ns;
@@ -178,18 +189,17 @@ int inquest_open(struct inquest *inquest, struct races *races, const struct mode
         .captured = zeroed_new(trace->steps.count, sizeof *inquest->captured),
         .stints = zeroed_new(trace->threads.count, sizeof *inquest->stints),
         .homes = indexes_new(model->graph->commands.count),
-        .strays = zeroed_new(trace->capture->deeds.count, sizeof *inquest->strays),
+        .moves = zeroed_new(trace->capture->deeds.count, sizeof *inquest->moves),
         .roles = indexes_new(model->graph->commands.count),
     };
     if (!inquest->launches || !inquest->deeds || !inquest->captured || !inquest->stints ||
-        !inquest->homes || !inquest->roles || homes_find(inquest) || roles_deal(inquest) ||
-        layout_make(&inquest->layout, model->graph) ||
+        !inquest->homes || !inquest->moves || !inquest->roles || homes_find(inquest) ||
+        roles_deal(inquest) || layout_make(&inquest->layout, model->graph) ||
         ranges_index(&races->ranges, &races->labels, trace))
         return error_memory(err);
     deeds_locate(inquest);
     stints_find(inquest);
-    if (!inquest->strays || strays_find(inquest))
-        return error_memory(err);
+    moves_find(inquest);
     if (!(inquest->precedence = precedence_new(model->graph, err)) ||
         !(inquest->run = simulate_graph(model, model->graph, err)) ||
         summary_of_run(&summary, inquest->run, model->graph, NULL, err))
@@ -209,7 +219,7 @@ void inquest_close(struct inquest *inquest)
     free(inquest->captured);
     free(inquest->stints);
     free(inquest->homes);
-    free(inquest->strays);
+    free(inquest->moves);
     free(inquest->roles);
     map_free(&inquest->cast);
 }
@@ -263,10 +273,10 @@ static struct stint stint_of(const struct inquest *inquest, uint32_t command)
 }
 
 /* Workers with nothing to order them are taken to share no buffers. */
-static bool strays_may_clash(const struct inquest *inquest, uint32_t first, uint32_t second)
+static bool moves_may_clash(const struct inquest *inquest, uint32_t first, uint32_t second)
 {
     const struct step *steps = inquest->trace->steps.items;
-    uint8_t a = inquest->strays[first], b = inquest->strays[second];
+    uint8_t a = inquest->moves[first], b = inquest->moves[second];
 
     if (!a || !b || (a | b) == ACCESS_READ)
         return false;
@@ -285,12 +295,11 @@ bool inquest_may_meet_later(const struct inquest *inquest, uint32_t first, uint3
         inquest_step(inquest, launch) != stint.last)
         return false;
     for (uint32_t step = stint.first; step < stint.last; step++) {
-        uint32_t twin = map_get(&inquest->cast, inquest->roles[launch], step);
+        uint32_t twin = deed_twin(inquest, second, step);
 
-        if (twin != NONE &&
-            (twin = inquest->deeds[inquest->graph->commands.items[twin].subject]) != NONE &&
-            conflict_between(&conflict, &inquest->layout, first, twin))
+        if (twin != NONE && conflict_between(&conflict, &inquest->layout, first, twin))
             return !conflict_between(&conflict, &inquest->layout, first, second);
     }
-    return stint.first < stint.last && strays_may_clash(inquest, first, second);
+    return moves_may_clash(inquest, first, second) &&
+           !conflict_between(&conflict, &inquest->layout, first, second);
 }

@@ -26,7 +26,7 @@ struct inquest {
     uint32_t foreign_ops; /* that those steps launched, and that have no deed */
     struct stint *stints; /* for each thread; zeros if it has no captured step */
     uint32_t *homes; /* for each command: its step; between steps, its thread's last; or NONE */
-    uint8_t *strays; /* for each deed: what it does to the bytes that no other step touches */
+    uint8_t *moves;  /* for each deed: its access to buffers that change from step to step */
 
     /* Launches and waits have the same role if they stand at the same place in alike steps. */
     uint32_t *roles; /* for each command, or NONE */
@@ -59,7 +59,7 @@ int inquest_cost(const struct inquest *inquest, const struct graph *graph, int64
                  struct error *err);
 
 /* Whether FIRST, of its worker's first captured step, conflicts with SECOND, of its worker's last,
- * as that was in an earlier step; or both have strays, as in a ring of more buffers than the
+ * as that was in an earlier step; or both have moves, as in a ring of more buffers than the
  * capture has steps. Their buffers then take turns, and they may meet again beyond the capture. */
 bool inquest_may_meet_later(const struct inquest *inquest, uint32_t first, uint32_t second);
 
