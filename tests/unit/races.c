@@ -488,6 +488,22 @@ static void a_wait_may_be_for_a_kernel_that_was_not_recorded(void **state)
     study_free(&study);
 }
 
+/* A call on the legacy stream orders the blocking streams, whatever it waits for. */
+static void a_wait_that_orders_blocking_streams_is_needed(void **state)
+{
+    (void)state;
+
+    struct study study = study_new("A1 r1 w0 B2 r2 w1");
+
+    array_each (stream, &study.trace->streams)
+        stream->kind = stream->id == 10 ? STREAM_LEGACY : STREAM_BLOCKING;
+    touches(&study, "A", ACCESS_WRITE, 0);
+    touches(&study, "B", ACCESS_READ, 0);
+    study_run(&study);
+    assert_int_equal(study.races.races.count + study.races.needless.count, 0);
+    study_free(&study);
+}
+
 static void a_misplaced_wait_is_not_called_needless(void **state)
 {
     (void)state;
@@ -644,6 +660,7 @@ int main(void)
         cmocka_unit_test(a_wait_for_what_the_host_reads_is_needed),
         cmocka_unit_test(a_wait_before_a_free_or_after_a_download_is_needed),
         cmocka_unit_test(a_wait_may_be_for_a_kernel_that_was_not_recorded),
+        cmocka_unit_test(a_wait_that_orders_blocking_streams_is_needed),
         cmocka_unit_test(a_misplaced_wait_is_not_called_needless),
         cmocka_unit_test(a_wait_for_buffers_that_take_turns_is_needed),
         cmocka_unit_test(a_wait_for_a_ring_longer_than_the_capture_is_needed),

@@ -175,14 +175,27 @@ static int candidate_file(struct pruning *pruning, struct candidate *candidate)
     return 0;
 }
 
+/* The waits that a call brings about between the legacy stream and the blocking ones go with it. */
+static void wait_drop(struct pruning *pruning, uint32_t at, bool dropped)
+{
+    const struct command *originals = pruning->inquest->graph->commands.items;
+
+    for (uint32_t i = at + 1; i-- && originals[i].call == originals[at].call;) {
+        if (i < at && originals[i].kind != COMMAND_STREAM_WAIT)
+            break;
+        pruning->graph->commands.items[i] = originals[i];
+        if (dropped)
+            command_drop(&pruning->graph->commands.items[i]);
+    }
+}
+
 static int role_try(struct pruning *pruning, uint32_t role, struct error *err)
 {
     const struct inquest *inquest = pruning->inquest;
-    struct command *commands = pruning->graph->commands.items;
 
     for (uint32_t i = 0; i < pruning->graph->commands.count; i++)
         if (inquest->roles[i] == role)
-            command_drop(&commands[i]);
+            wait_drop(pruning, i, true);
 
     int safe = graph_is_safe(pruning, err);
 
@@ -190,7 +203,7 @@ static int role_try(struct pruning *pruning, uint32_t role, struct error *err)
         return candidate_file(pruning, &pruning->candidates[role]) ? error_memory(err) : 0;
     for (uint32_t i = 0; i < pruning->graph->commands.count; i++)
         if (inquest->roles[i] == role)
-            commands[i] = inquest->graph->commands.items[i];
+            wait_drop(pruning, i, false);
     return safe;
 }
 
@@ -216,11 +229,9 @@ static int gain_find(struct pruning *pruning, uint32_t group, struct error *err)
     int64_t cost_ns;
 
     for (uint32_t i = 0; i < pruning->graph->commands.count; i++) {
-        struct command *command = &pruning->graph->commands.items[i];
-
-        *command = inquest->graph->commands.items[i];
+        pruning->graph->commands.items[i] = inquest->graph->commands.items[i];
         if (inquest->roles[i] != NONE && pruning->candidates[inquest->roles[i]].group == group)
-            command_drop(command);
+            wait_drop(pruning, i, true);
     }
     if (inquest_cost(inquest, pruning->graph, &cost_ns, err))
         return -1;
