@@ -4,6 +4,16 @@
 #include "model/races/inquest.h"
 #include "model/unseen.h"
 
+/* One worker's steps begin and end the capture, and the others need not keep its pace. */
+static bool worker_has_one_step(const struct inquest *inquest)
+{
+    array_each (step, &inquest->trace->steps)
+        if (inquest->captured[array_index(&inquest->trace->steps, step)] &&
+            inquest->stints[step->thread].first == inquest->stints[step->thread].last)
+            return true;
+    return false;
+}
+
 static void scope_note(const struct inquest *inquest, struct warnings *unchecked)
 {
     uint32_t ops = inquest->trace->ops.count, left = ops - inquest->capture->deeds.count;
@@ -15,11 +25,14 @@ static void scope_note(const struct inquest *inquest, struct warnings *unchecked
                      left, ops);
     if (inquest->races->steps == 1 && inquest->trace->steps.count > 1)
         warnings_add(unchecked, "Races between one step and the next, as only one was captured");
+    else if (inquest->races->steps > 1 && worker_has_one_step(inquest))
+        warnings_add(unchecked, "Races between the steps of a slower worker, of which only one was "
+                                "captured: `record --capture=N` takes more");
     if (inquest->foreign_ops)
-        warnings_add(
-            unchecked,
-            "Ops of the captured steps that have no footprint, as those on another GPU (%u)",
-            inquest->foreign_ops);
+        warnings_add(unchecked,
+                     "Ops of the captured steps that have no footprint, as those on another GPU, "
+                     "or of a worker that was in mid-step when the capture began or ended (%u)",
+                     inquest->foreign_ops);
     warnings_add(unchecked, "Races within one kernel, textures and surfaces, and addresses that "
                             "other data would lead to");
     warnings_add(unchecked,
