@@ -8,6 +8,8 @@ from browser import CHROMIUM, SHIFT, Browser
 from harness import rows, value, weir, weir_json
 from samples import HOSTILE_NAMES, edit, hostile, synthetic
 
+from profiles import Profile
+
 # Where a row of a table is on the screen, and the colour of the pixel at a point of a pane.
 HELPERS = """
 window.pointOf = (number, kind, id) => {
@@ -118,6 +120,17 @@ def test_ops_are_drawn_where_they_ran_and_the_critical_ones_underlined(show, tra
     assert colour_at(page, upload, down=22)[3] == 0
     page.press("c")
     assert colour_at(page, upload, down=13) == colour_at(page, upload)
+
+
+def test_an_unexplained_wait_is_not_called_a_latency(show, tmp_path):
+    profile = Profile()
+    profile.kernel("first", 100)
+    profile.kernel("late", 100, not_before=5000)
+    page = show(profile.save(tmp_path / "a.json"))
+    labels = page.evaluate("""(({ trace }) => [...trace.segment.duration_ns].map(
+        (ns, id) => [ns, sliceLabel(trace, "segment", id)]))(timeline.panes[0])""")
+    assert max(labels)[1] == "unexplained"
+    assert [label for _, label in labels].count("unexplained") == 1
 
 
 def test_zooming_and_panning(show, trace):

@@ -17,6 +17,7 @@ const CAUSE_TEXTS = {
 const SEGMENT_TEXTS = {
   op: "This op ran.",
   latency: "The time for this op to start once it could, or for the host to see it end.",
+  unknown: "This op waited to start, and the trace does not show why.",
   call: "The host was in this call.",
   gap: "The host worked, before this call.",
 };
@@ -178,12 +179,12 @@ class Details {
   }
 
   segment(id) {
-    const { segment, words } = this.trace;
+    const { segment } = this.trace;
     const facts = ["op", "call"].map((kind) => [
       kind === "op" ? "Op" : "Call",
       segment[kind][id] !== NONE && this.#link(kind, segment[kind][id]),
     ]);
-    return { facts: [["Critical", SEGMENT_TEXTS[words.segment_kind[segment.kind[id]]]], ...facts] };
+    return { facts: [["Critical", SEGMENT_TEXTS[segmentPart(this.trace, id)]], ...facts] };
   }
 
   turn() {

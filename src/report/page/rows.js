@@ -3,7 +3,14 @@
 
 const LANE_HEIGHT = 18, ROW_GAP = 4;
 
-const SEGMENT_LABELS = { latency: "latency", gap: "host work" };
+const SEGMENT_LABELS = { latency: "latency", unknown: "unexplained", gap: "host work" };
+
+/** The kind of a piece of the critical path, or "unknown" for a wait that nothing explains. */
+function segmentPart({ segment, reason, words }, id) {
+  const part = words.segment_kind[segment.kind[id]];
+  const starts = part === "latency" && segment.call[id] === NONE;
+  return starts && words.cause[reason.cause[segment.op[id]]] === "unknown" ? "unknown" : part;
+}
 
 /** A table of the time that the GPUs spent on each step number, over all workers. */
 function turnsFind(trace) {
@@ -29,7 +36,7 @@ function turnsFind(trace) {
 function sliceLabel(trace, kind, id) {
   if (kind === "turn") return `step ${trace.turn.number[id]}`;
   if (kind !== "segment") return shortName(trace, trace[kind].name[id]);
-  const part = trace.words.segment_kind[trace.segment.kind[id]];
+  const part = segmentPart(trace, id);
   return SEGMENT_LABELS[part] ?? sliceLabel(trace, part, trace.segment[part][id]);
 }
 
