@@ -52,6 +52,30 @@ struct graph *graph_copy(const struct graph *graph, struct error *err)
     return copy;
 }
 
+static bool commands_are_equal(const struct command *a, const struct command *b)
+{
+    return a->gap_ns == b->gap_ns && a->cost_ns == b->cost_ns && a->thread == b->thread &&
+           a->stream == b->stream && a->subject == b->subject && a->kind == b->kind &&
+           a->flags == b->flags;
+}
+
+bool graphs_are_equal(const struct graph *a, const struct graph *b)
+{
+    bool equal = a->processes.count == b->processes.count && a->streams.count == b->streams.count &&
+                 a->commands.count == b->commands.count && a->tasks.count == b->tasks.count;
+
+    for (uint32_t i = 0; equal && i < a->processes.count; i++)
+        equal = process_queues(&a->processes.items[i]) == process_queues(&b->processes.items[i]);
+    for (uint32_t i = 0; equal && i < a->streams.count; i++)
+        equal = a->streams.items[i].priority == b->streams.items[i].priority;
+    for (uint32_t i = 0; equal && i < a->commands.count; i++)
+        equal = commands_are_equal(&a->commands.items[i], &b->commands.items[i]);
+    for (uint32_t i = 0; equal && i < a->tasks.count; i++)
+        equal = a->tasks.items[i].duration_ns == b->tasks.items[i].duration_ns &&
+                a->tasks.items[i].flags == b->tasks.items[i].flags;
+    return equal;
+}
+
 uint32_t graph_add_stream(struct graph *graph, uint32_t like)
 {
     struct stream added = graph->streams.items[like];

@@ -116,6 +116,9 @@ struct graph *graph_new(const struct trace *trace, struct error *err);
 
 struct graph *graph_copy(const struct graph *graph, struct error *err);
 
+/* Whether A and B, which were rewritten from one graph, have come out the same. O(n). */
+bool graphs_are_equal(const struct graph *a, const struct graph *b);
+
 /* Adds a non-blocking stream with an id of its own, and the device and priority of stream LIKE.
  * Returns its index; NONE when out of memory. */
 uint32_t graph_add_stream(struct graph *graph, uint32_t like);

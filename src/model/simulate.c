@@ -52,8 +52,14 @@ static struct assumptions variant_assumptions(const struct model *model, enum va
         assumed = (struct assumptions){1, 1 + overhead_doubt, .guessed = 0.6, .copies = 0.87,
                                        .crowded = 0};
     if (variant == VARIANT_SLOW)
-        assumed = (struct assumptions){
-            1, 1 - overhead_doubt, 1.4, 1.12, .stalls = 1, .crowded = 1.5, .threaded = 0.7};
+        assumed = (struct assumptions){.contention = 1,
+                                       .overhead = 1 - overhead_doubt,
+                                       .guessed = 1.4,
+                                       .copies = 1.12,
+                                       .stalls = 1,
+                                       .crowded = 1.5,
+                                       .threaded = 0.7,
+                                       .stalls_stay = true};
     return assumed;
 }
 
@@ -63,7 +69,7 @@ static bool variant_matters(const struct model *model, enum variant variant,
     if (variant == VARIANT_MILD || variant == VARIANT_HARSH)
         return on->contention;
     return on->copies || on->guessed || on->crowded || model->overhead_ns ||
-           (variant == VARIANT_QUICK && model->fit->stalls_ns);
+           (variant == VARIANT_QUICK ? model->fit->stalls_ns > 0 : on->fading);
 }
 
 struct run *simulate_graph(const struct model *model, const struct graph *graph, struct error *err)
@@ -114,7 +120,7 @@ static int graph_predict(struct prediction *prediction, const struct model *mode
         if (rc)
             return -1;
     }
-    prediction->contended = reliance.contention;
+    prediction->contended = reliance.contention || reliance.turns;
     if (reliance.cached_ns > CACHED_SHARE * reliance.kernels_ns)
         prediction->company = reliance.company_ns / reliance.cached_ns;
     return 0;
@@ -157,6 +163,26 @@ static void outcome_widen(struct outcome *outcome, double doubt)
     outcome->step_speedup_high *= 1 + doubt;
 }
 
+/* Whether the setting of prediction INDEX rewrites anything. Graphs are too large to keep, so they
+ * are made again where the results leave it open. */
+static int change_detect(bool *changed, const struct sweep *sweep, size_t index, struct error *err)
+{
+    *changed = index && sweep->settings[index - 1].changes.count;
+    if (!*changed || sweep->predictions[index].variants[VARIANT_BEST].span_ns !=
+                         sweep->predictions->variants[VARIANT_BEST].span_ns)
+        return 0;
+
+    struct graph *before = setting_apply(&(struct setting){0}, sweep->model, NULL, err);
+    struct graph *after =
+        before ? setting_apply(&sweep->settings[index - 1], sweep->model, NULL, err) : NULL;
+    int rc = after ? 0 : -1;
+
+    *changed = after && !graphs_are_equal(before, after);
+    graph_free(before);
+    graph_free(after);
+    return rc;
+}
+
 static int answer_fill(struct answer *answer, const struct sweep *sweep, struct warnings *warnings,
                        struct error *err)
 {
@@ -166,10 +192,12 @@ static int answer_fill(struct answer *answer, const struct sweep *sweep, struct 
         return error_memory(err);
     for (size_t i = 0; i <= sweep->count; i++) {
         const struct prediction *prediction = &sweep->predictions[i];
-        bool changed = i && sweep->settings[i - 1].changes.count;
         struct outcome *outcome =
             i ? &answer->changed.items[answer->changed.count++] : &answer->baseline;
+        bool changed;
 
+        if (change_detect(&changed, sweep, i, err))
+            return -1;
         array_each (text, &prediction->warnings.texts)
             warnings_add(warnings, "%s", *text);
         if (changed && prediction->company >= baseline->company + 1)

@@ -116,3 +116,21 @@ static inline struct graph *dealt(const struct subject *subject, uint32_t each)
             command->stream = command->subject / each % graph->streams.count;
     return graph;
 }
+
+/* What OPTIONS do to SUBJECT, with the bounds. */
+static inline struct outcome outcome_of(const struct subject *subject, const char *options)
+{
+    struct setting setting = {0};
+    struct answer answer = {0};
+    struct error err = {0};
+
+    require_ok(!setting_from_options(&setting, options, &err) &&
+                   !simulate_settings(&answer, subject->model, &setting, 1, false, NULL, &err),
+               &err);
+
+    struct outcome outcome = answer.changed.items[0];
+
+    answer_free(&answer);
+    setting_free(&setting);
+    return outcome;
+}

@@ -310,6 +310,60 @@ static void test_a_gain_from_processes_is_not_promised(void **state)
     subject_free(&subject);
 }
 
+static void test_the_bounds_doubt_when_an_idle_process_loses_its_turn(void **state)
+{
+    struct sketch sketch = sketch_with_streams(1);
+
+    (void)state;
+    for (int i = 0; i < 200; i++) {
+        sketch.stream_ready_ns.items[0] += 6 * US;
+        sketch_kernel(&sketch, 0, "work", 1, 100 * US);
+    }
+
+    struct subject subject = subject_of(&sketch, true);
+    struct summary got = outcome_of(&subject, "--workers 2 --as processes").summary;
+
+    assert_true(got.span_ns > 400 * (250 * US));
+    assert_true(got.span_low_ns < 400 * (125 * US));
+    subject_free(&subject);
+}
+
+static void test_a_delay_costs_threads_that_share_a_stream_nothing(void **state)
+{
+    struct sketch sketch = sketch_with_streams(1);
+    uint32_t other = sketch_thread(&sketch, 0);
+
+    (void)state;
+    /* Each launch starts halfway through the other thread's. */
+    for (int64_t i = 0; i < 200; i++) {
+        sketch.thread = i % 2 ? other : 0;
+        sketch.now_ns = i * SKETCH_CALL_NS / 2;
+        sketch_kernel(&sketch, 0, "short", 1, US / 10);
+    }
+
+    struct subject subject = subject_of(&sketch, true);
+
+    assert_near(span_of(&subject, changed(&subject, "--delay kernel:*=1ns")),
+                span_of(&subject, graph_of(&subject)), 0.02);
+    subject_free(&subject);
+}
+
+static void test_a_change_that_rewrites_nothing_is_in_no_doubt(void **state)
+{
+    struct sketch sketch = sketch_with_streams(2);
+
+    (void)state;
+    for (uint32_t i = 0; i < 20; i++)
+        sketch_kernel(&sketch, i % 2, "work", 1, 100 * US);
+
+    struct subject subject = subject_of(&sketch, true);
+    struct outcome same = outcome_of(&subject, "--streams 2");
+
+    assert_true(same.speedup_low == 1 && same.speedup_high == 1);
+    assert_true(outcome_of(&subject, "--priority stream:10=-1").speedup_high > 1.02);
+    subject_free(&subject);
+}
+
 static void test_absurd_lengths_end(void **state)
 {
     struct subject subject = worker_new(0, STREAMING, 100 * US);
@@ -370,6 +424,9 @@ int main(void)
         cmocka_unit_test(test_a_gain_from_processes_is_not_promised),
         cmocka_unit_test(test_absurd_lengths_end),
         cmocka_unit_test(test_overlapping_launches_can_be_turned_off),
+        cmocka_unit_test(test_the_bounds_doubt_when_an_idle_process_loses_its_turn),
+        cmocka_unit_test(test_a_delay_costs_threads_that_share_a_stream_nothing),
+        cmocka_unit_test(test_a_change_that_rewrites_nothing_is_in_no_doubt),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

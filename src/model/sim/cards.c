@@ -45,6 +45,7 @@ static int card_init(struct card *card, const struct model *model, uint32_t gpu,
                    fmin(seen[UNIT_DOWNLOAD] ?: INFINITY, (double)profile->download_bytes_per_s);
 
     card->profile = profile;
+    card->idle_turn_ns = profile->idle_turn_ns;
     card->fit = &model->fit->gpus[gpu];
     if (pool_init(&card->copies, jobs))
         return -1;
@@ -153,7 +154,7 @@ static int64_t turn_end_ns(const struct cards *cards, const struct card *card, i
     if (rival_of(cards, card) == NONE)
         return NEVER;
     if (!sms->jobs)
-        end_ns = MIN(end_ns, card->idle_ns + card->profile->idle_turn_ns);
+        end_ns = MIN(end_ns, card->idle_ns + card->idle_turn_ns);
     return MAX(end_ns, now_ns);
 }
 

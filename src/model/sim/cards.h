@@ -24,6 +24,7 @@ struct card {
     bool crowded;   /* one of which a change added */
     bool switching;
     uint32_t quiet_turns; /* since anything last happened to a job */
+    int64_t idle_turn_ns; /* the profile's, unless a run assumes another */
     int64_t turn_ns;      /* when that turn starts */
     int64_t idle_ns;      /* when the owner's last job ended */
     int64_t check_ns;     /* when the turn next has to be looked at, or NEVER */

@@ -131,6 +131,20 @@ done:
     return rc;
 }
 
+/* How long an idle process keeps its turn is not measured, and each gap that is longer costs added
+ * processes a switch. */
+static void turns_assume(struct engine *engine)
+{
+    for (uint32_t i = 0; i < engine->cards.card_count; i++) {
+        struct card *card = &engine->cards.cards[i];
+
+        engine->reliance.turns |= card->crowded;
+        if (card->crowded)
+            card->idle_turn_ns =
+                (int64_t)((double)card->idle_turn_ns / engine->assumptions.guessed);
+    }
+}
+
 static int engine_init(struct engine *engine, struct error *err)
 {
     const struct graph *graph = engine->graph;
@@ -143,6 +157,7 @@ static int engine_init(struct engine *engine, struct error *err)
         agenda_init(&engine->agenda, (size_t)host_timer(engine, 0) + graph->threads.count) ||
         lanes_init(engine) || hosts_init(engine) || meetings_init(engine))
         return error_memory(err);
+    turns_assume(engine);
     return 0;
 }
 

@@ -20,6 +20,7 @@ struct assumptions {
     /* Not factors: the parts that added workers add to each other's host time, as processes on one
      * card and as threads. They depend on the host's CPU, of which a trace says nothing. */
     double crowded, threaded;
+    bool stalls_stay; /* the stall of an op that then ran alone does not fade with its company */
 };
 
 #define ASSUMPTIONS_BEST ((struct assumptions){1, 1, 1, 1, 1, .crowded = 0.18})
@@ -27,6 +28,8 @@ struct assumptions {
 /* What a run depended on, so that no run is spent on an assumption that changes nothing. */
 struct reliance {
     bool contention, copies, guessed, crowded;
+    bool fading; /* a stall that may stay has lost company */
+    bool turns;  /* added processes took them on a card */
     /* The time alone of all kernels; of those in one wave that wait on memory's latency, which may
      * owe their speed to the L2 cache; and of the latter times the ops that ran as each came. */
     double kernels_ns, cached_ns, company_ns;

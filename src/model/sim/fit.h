@@ -23,6 +23,8 @@ enum {
     TRAIT_STARVED = 1 << 6,     /* the last calibration found no room for it in time */
     TRAIT_ERASED = 1 << 7,      /* nor for any of it, so that its correction leaves it no time */
     TRAIT_TURN = 1 << 8,        /* recorded to start as its card came back from another process */
+    /* An op with one of these may have waited for the others on its card. */
+    TRAITS_HINDERED = TRAIT_ACCOMPANIED | TRAIT_QUEUED | TRAIT_TURN,
 };
 
 struct traits {

@@ -268,10 +268,25 @@ static bool host_yields(struct engine *engine, struct host *host, uint32_t threa
     return true;
 }
 
+/* Whether COMMAND launches the op of the delay that HOST has just launched. Other threads must see
+ * the two as one call, or they would wait for the end of it where they waited for its start. */
+static bool call_continues(const struct engine *engine, const struct host *host,
+                           const struct command *command)
+{
+    if (!has_siblings(engine, host) || !host->issued || command->kind != COMMAND_LAUNCH)
+        return false;
+
+    const struct command *previous = &engine->graph->commands.items[host->issued - 1];
+
+    return previous->flags & COMMAND_ADDED && previous->kind == COMMAND_LAUNCH &&
+           host->now_ns == engine->run->commands[host->issued - 1].end_ns;
+}
+
 void host_run(struct engine *engine, uint32_t thread)
 {
     struct host *host = &engine->hosts[thread];
     const struct issue_after *after = engine->order.after;
+    struct interval *calls = engine->run->commands;
 
     if (host->phase == HOST_IN_CALL) /* it slept there until now */
         host->now_ns = MAX(host->now_ns, engine->now_ns);
@@ -288,9 +303,12 @@ void host_run(struct engine *engine, uint32_t thread)
             if (after && (!issue_await(engine, host, after[host->command].stream) ||
                           !issue_await(engine, host, after[host->command].subject)))
                 return;
-            if (host_yields(engine, host, thread))
+            if (call_continues(engine, host, command))
+                calls[host->command].start_ns = calls[host->issued - 1].start_ns;
+            else if (host_yields(engine, host, thread))
                 return;
-            engine->run->commands[host->command].start_ns = host->now_ns;
+            else
+                calls[host->command].start_ns = host->now_ns;
             host->phase = HOST_IN_CALL;
         }
         if (!call_unblocked(engine, host, command))

@@ -335,8 +335,7 @@ static int latencies_assign(struct model *model)
                 traits->latencies_ns[other] =
                     MIN(traits->latencies_ns[other], (float)typical_ns[other]);
         traits->latencies_ns[cause] -= (float)queued_ns;
-        if (i && !(traits->flags & (TRAIT_QUEUED | TRAIT_ACCOMPANIED | TRAIT_TURN)) &&
-            unexplained_ns > STALL_NS)
+        if (i && !(traits->flags & TRAITS_HINDERED) && unexplained_ns > STALL_NS)
             fit->stalls_ns = MIN(fit->stalls_ns + (int64_t)unexplained_ns, TRACE_TIME_LIMIT_NS);
     }
     free(joined_ns);

@@ -44,10 +44,15 @@ static void op_latencies(struct engine *engine, const struct task *task, struct 
     for (int i = 0; i < LATENCIES; i++) {
         double more_ns = traits->latencies_ns[i] - (double)typical_ns[i];
 
-        if (more_ns > STALL_NS)
-            latencies_ns[i] += (int64_t)(more_ns * lane->company * engine->assumptions.stalls);
-        else if (!captured)
+        if (more_ns > STALL_NS) {
+            bool doubtful = lane->company < 1 && !(traits->flags & TRAITS_HINDERED);
+            double kept = doubtful && engine->assumptions.stalls_stay ? 1 : lane->company;
+
+            latencies_ns[i] += (int64_t)(more_ns * kept * engine->assumptions.stalls);
+            engine->reliance.fading |= doubtful;
+        } else if (!captured) {
             latencies_ns[i] += (int64_t)(more_ns > 0 ? more_ns * lane->company : more_ns);
+        }
     }
     if (traits->lead_ns > 0)
         latencies_ns[LATENCY_STREAM] =
@@ -97,6 +102,9 @@ uint32_t task_latencies(struct engine *engine, const struct task *task, struct l
         if (task->op == NONE)
             latencies_ns[i] -= gap_ns;
     }
+    /* Its own call takes no time, and comes as the delay's ends. */
+    if (lane->delayed && !in_graph)
+        latencies_ns[LATENCY_LAUNCH] = MAX(latencies_ns[LATENCY_LAUNCH], 0);
     lane->delayed = task->op == NONE && adjoins;
     return ahead ? ahead->op : NONE;
 }
