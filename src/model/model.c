@@ -62,7 +62,8 @@ struct model *model_new(const struct trace *trace, const struct model_options *o
     if (!model->graph || fit_build(model, warnings, err))
         goto failed;
     if (!options->keep_overhead &&
-        (overhead_subtract(model, warnings, err) || pace_borrow(model->graph, warnings, err)))
+        (overhead_subtract(model, warnings, err) ||
+         pace_borrow(model->graph, model->fit->removed_ns, warnings, err)))
         goto failed;
     return model;
 failed:

@@ -279,6 +279,28 @@ static void test_a_guess_widens_the_bounds(void **state)
     assert_true(bounds_width(profiled_new(NULL, false)) > 0.25);
 }
 
+static void test_a_capture_s_pause_leaves_the_bounds_alone(void **state)
+{
+    struct sketch sketch = sketch_with_streams(1);
+
+    (void)state;
+    require(!trace_set_meta(sketch.trace, META_OVERHEAD, "measured"));
+    for (int step = 0; step < 8; step++) {
+        int64_t start_ns = sketch.now_ns, pause_ns = step == 2 ? 50000 * US : 0;
+
+        sketch.now_ns += 100 * US + pause_ns;
+        sketch_kernel(&sketch, 0, "short", 1, US);
+        sketch.trace->calls.items[step].overhead_ns = pause_ns;
+        sketch_range(&sketch, "step", start_ns);
+        if (pause_ns)
+            require(
+                !trace_set_meta(sketch.trace, META_CAPTURE_FROM_NS, "%lld", (long long)start_ns) &&
+                !trace_set_meta(sketch.trace, META_CAPTURE_UNTIL_NS, "%lld",
+                                (long long)(sketch.now_ns - US)));
+    }
+    assert_true(bounds_width(subject_of(&sketch, false)) < 0.04);
+}
+
 static void random_work_add(struct sketch *sketch, struct random *random, uint32_t streams)
 {
     const struct shape *shapes[] = {ONE_WARP, WHOLE_SMS(40), WHOLE_SMS(300), STREAMING};
@@ -464,6 +486,7 @@ int main(void)
         cmocka_unit_test(test_random_programs_keep_their_order_and_repeat),
         cmocka_unit_test(test_random_programs_are_reproduced),
         cmocka_unit_test(test_absurd_values_get_an_answer),
+        cmocka_unit_test(test_a_capture_s_pause_leaves_the_bounds_alone),
         cmocka_unit_test(test_the_bounds_keep_a_stall_that_has_lost_its_company),
     };
 

@@ -109,7 +109,8 @@ static void paces_lend(const struct borrowing *borrowing, struct graph *graph)
     }
 }
 
-int pace_borrow(struct graph *graph, struct warnings *warnings, struct error *err)
+int pace_borrow(struct graph *graph, uint32_t *removed_ns, struct warnings *warnings,
+                struct error *err)
 {
     const struct trace *trace = graph->trace;
 
@@ -127,6 +128,9 @@ int pace_borrow(struct graph *graph, struct warnings *warnings, struct error *er
 
     if (!failed) {
         paces_lend(&borrowing, graph);
+        for (uint32_t i = 0; removed_ns && i < trace->calls.count; i++)
+            if (borrowing.twins[i] != NONE)
+                removed_ns[i] = removed_ns[borrowing.twins[i]];
         array_each (step, &trace->steps)
             if (step->flags & STEP_CAPTURED && borrowing.lenders[step->thread] == NONE)
                 warnings_add(warnings,
