@@ -35,3 +35,12 @@
         if (!strstr(text, part))                                                                   \
             fail_msg("\"%s\" lacks \"%s\"", text, part);                                           \
     } while (0)
+
+/* How many seeds a property test tries: USUAL, or WEIR_TEST_SEEDS if that is more. */
+static inline uint64_t seeds_wanted(uint64_t usual)
+{
+    const char *text = getenv("WEIR_TEST_SEEDS");
+    uint64_t wanted = text ? strtoull(text, NULL, 10) : 0;
+
+    return wanted > usual ? wanted : usual;
+}

@@ -62,7 +62,7 @@ static bool deeds_collide(const struct capture *capture, uint32_t first, uint32_
 static void dependences_order_all_collisions_and_nothing_else(void **state)
 {
     (void)state;
-    for (uint64_t seed = 0; seed < 300; seed++) {
+    for (uint64_t seed = 0; seed < seeds_wanted(300); seed++) {
         struct trace *trace = forks_sketch();
         const struct capture *capture = trace->capture;
         dependence_array dependences = {0};

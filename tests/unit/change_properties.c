@@ -22,17 +22,9 @@ struct subject {
 
 typedef void property(const struct subject *subject);
 
-/* Set WEIR_TEST_SEEDS for a longer search. */
-static uint64_t seeds_wanted(void)
-{
-    const char *wanted = getenv("WEIR_TEST_SEEDS");
-
-    return wanted ? strtoull(wanted, NULL, 10) : SEEDS;
-}
-
 static void for_all_seeds(property *check)
 {
-    for (uint64_t seed = 0; seed < seeds_wanted(); seed++) {
+    for (uint64_t seed = 0; seed < seeds_wanted(SEEDS); seed++) {
         struct error err = {0};
         struct subject subject = {.seed = seed, .trace = random_trace(seed)};
 
@@ -270,7 +262,7 @@ static void nonsense_gives_a_sound_graph_or_a_plain_error(void **state)
     };
 
     (void)state;
-    for (uint64_t seed = 0; seed < seeds_wanted(); seed++) {
+    for (uint64_t seed = 0; seed < seeds_wanted(SEEDS); seed++) {
         struct trace *trace = scrambled_trace(seed);
         struct error err = {0};
         struct gpu_profile gpus[2] = {0};

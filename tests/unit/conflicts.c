@@ -150,7 +150,7 @@ static uint32_t seeds_verify(const char *options, bool relocated, bool only_new)
 {
     uint32_t count = 0;
 
-    for (uint64_t seed = 0; seed < SEEDS; seed++) {
+    for (uint64_t seed = 0; seed < seeds_wanted(SEEDS); seed++) {
         struct error err = {0};
         struct model *model = model_draw(seed);
         struct graph *graph = graph_with_options(model, options, NULL, &err);

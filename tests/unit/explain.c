@@ -340,7 +340,7 @@ static void slack_agrees_with_delays(void **state)
     uint32_t with_slack = 0, without = 0;
 
     (void)state;
-    for (uint64_t seed = 0; seed < 300; seed++) {
+    for (uint64_t seed = 0; seed < seeds_wanted(300); seed++) {
         struct explained it = explained_new(ops_isolate(random_trace(seed)));
         int64_t span_ns = span_simulate(it.model, NONE, 0);
         bool exact = is_all_explained(&it);
@@ -386,7 +386,7 @@ static void slack_ends_where_the_launch_queue_is_full(void **state)
 static void sums_hold_whatever_the_times(void **state)
 {
     (void)state;
-    for (uint64_t seed = 0; seed < 100; seed++) {
+    for (uint64_t seed = 0; seed < seeds_wanted(100); seed++) {
         struct trace *trace = random_trace(seed);
         struct random random = {seed};
         struct error err = {0};

@@ -115,7 +115,7 @@ static void work_add(struct sketch *sketch, struct random *random, uint32_t firs
 static void random_traces_come_back(void **state)
 {
     (void)state;
-    for (uint64_t seed = 0; seed < 10; seed++) {
+    for (uint64_t seed = 0; seed < seeds_wanted(10); seed++) {
         struct random random = {seed};
         struct sketch sketch = sketch_new();
 

@@ -356,7 +356,7 @@ static void the_check_finds_broken_rules(void **state)
 static void every_edge_follows_from_the_graph_and_none_is_made_up(void **state)
 {
     (void)state;
-    for (uint64_t seed = 0; seed < SEEDS; seed++) {
+    for (uint64_t seed = 0; seed < seeds_wanted(SEEDS); seed++) {
         struct error err = {0};
         struct trace *trace = random_trace(seed);
         struct graph *graph = graph_build(trace, NULL, &err);

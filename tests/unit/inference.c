@@ -10,7 +10,7 @@ static void no_guess_contradicts_the_times(void **state)
     for (int kind = 0; kind < UNLINKED_KINDS; kind++) {
         struct inference_score score = {0};
 
-        for (uint64_t seed = 0; seed < 100; seed++) {
+        for (uint64_t seed = 0; seed < seeds_wanted(100); seed++) {
             struct trace *trace = random_trace(seed);
 
             inference_measure(trace, kind, &score);
@@ -28,7 +28,7 @@ static void the_waits_that_delayed_an_op_are_found(void **state)
         for (int kind = 0; kind < UNLINKED_KINDS; kind++) {
             struct inference_score score = {0};
 
-            for (uint64_t seed = 0; seed < 10; seed++) {
+            for (uint64_t seed = 0; seed < seeds_wanted(10); seed++) {
                 struct trace *trace = idiom_trace(idiom, seed);
 
                 inference_measure(trace, kind, &score);

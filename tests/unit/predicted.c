@@ -122,7 +122,7 @@ static void a_run_survives_as_a_trace(void **state)
     const char *options = *state;
     int applied = 0;
 
-    for (uint64_t seed = 0; seed < SEEDS; seed++) {
+    for (uint64_t seed = 0; seed < seeds_wanted(SEEDS); seed++) {
         struct round_trip trip = {0};
 
         if (round_trip_make(&trip, options, seed)) {
@@ -136,7 +136,7 @@ static void a_run_survives_as_a_trace(void **state)
         }
         round_trip_free(&trip);
     }
-    assert_in_range(applied, SEEDS / 4, SEEDS);
+    assert_in_range(applied, SEEDS / 4, seeds_wanted(SEEDS));
 }
 
 /* clang-format off */

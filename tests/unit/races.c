@@ -608,7 +608,7 @@ static void random_programs_lose_no_conflict(void **state)
     int64_t total = 0;
 
     (void)state;
-    for (uint64_t seed = 0; seed < 60; seed++) {
+    for (uint64_t seed = 0; seed < seeds_wanted(60); seed++) {
         struct study study = {.trace = random_trace(seed)};
         struct error err = {0};
         conflict_array conflicts = {0};

@@ -181,7 +181,7 @@ static void no_change_loses_a_dependency(void **state)
     uint32_t applied[LENGTH(settings)] = {0};
 
     (void)state;
-    for (uint64_t seed = 0; seed < SEEDS; seed++) {
+    for (uint64_t seed = 0; seed < seeds_wanted(SEEDS); seed++) {
         struct error err = {0};
         struct random random = {seed};
         struct trace *trace = random_trace(seed);
@@ -205,7 +205,7 @@ static void no_change_loses_a_dependency(void **state)
         trace_free(trace);
     }
     for (size_t i = 0; i < LENGTH(settings); i++)
-        assert_in_range(applied[i], SEEDS / 4, SEEDS);
+        assert_in_range(applied[i], SEEDS / 4, seeds_wanted(SEEDS));
 }
 
 /* The check above can fail: with all of a context's events in one slot, it does. */
@@ -214,7 +214,7 @@ static void a_slot_reused_too_soon_is_caught(void **state)
     uint32_t lost = 0;
 
     (void)state;
-    for (uint64_t seed = 0; seed < SEEDS; seed++) {
+    for (uint64_t seed = 0; seed < seeds_wanted(SEEDS); seed++) {
         struct error err = {0};
         struct trace *trace = random_trace(seed);
         struct graph *graph = graph_build(trace, NULL, &err);

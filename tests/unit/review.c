@@ -133,7 +133,7 @@ static void everything_adds_up(void **state)
 
     (void)state;
     require(out);
-    for (uint64_t seed = 0; seed < 120; seed++) {
+    for (uint64_t seed = 0; seed < seeds_wanted(120); seed++) {
         struct studied a = studied_new(random_trace(seed), &scopes[seed % LENGTH(scopes)], out);
         struct studied b = studied_new(random_trace(seed + 1000), &scopes[0], out);
 
@@ -151,7 +151,7 @@ static void absurd_times_overflow_nothing(void **state)
 
     (void)state;
     require(out);
-    for (uint64_t seed = 0; seed < 40; seed++) {
+    for (uint64_t seed = 0; seed < seeds_wanted(40); seed++) {
         struct studied it = studied_new(times_spoil(random_trace(seed), seed), &steady, out);
 
         comparison_check(&it, &it, out);

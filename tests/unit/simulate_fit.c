@@ -362,7 +362,7 @@ static void test_random_programs_keep_their_order_and_repeat(void **state)
                                          "--workers 3 --as processes", "--queues 1", "--graph"};
 
     (void)state;
-    for (uint64_t seed = 0; seed < 120; seed++) {
+    for (uint64_t seed = 0; seed < seeds_wanted(120); seed++) {
         struct subject subject = random_subject(seed);
         struct random random = {seed};
         struct error err = {0};
@@ -389,7 +389,7 @@ static void test_random_programs_keep_their_order_and_repeat(void **state)
 static void test_random_programs_are_reproduced(void **state)
 {
     (void)state;
-    for (uint64_t seed = 1100; seed < 1300; seed++) {
+    for (uint64_t seed = 0; seed < seeds_wanted(1300); seed++) {
         struct subject subject = random_subject(seed);
         struct summary recorded;
         struct error err = {0};
@@ -452,7 +452,7 @@ static void trace_spoil(struct trace *trace, struct random *random)
 static void test_absurd_values_get_an_answer(void **state)
 {
     (void)state;
-    for (uint64_t seed = 0; seed < 150; seed++) {
+    for (uint64_t seed = 0; seed < seeds_wanted(150); seed++) {
         struct random random = {seed};
         struct trace *trace = random_trace(seed);
         struct answer answer = {0};

@@ -80,7 +80,7 @@ static void only_order_that_no_data_needs_is_lost(void **state)
     uint32_t lost = 0;
 
     (void)state;
-    for (uint64_t seed = 0; seed < SEEDS; seed++) {
+    for (uint64_t seed = 0; seed < seeds_wanted(SEEDS); seed++) {
         struct trace *trace = random_trace(seed);
 
         sketch_capture(trace, 0, seed % 2 ? trace->steps.count : 1);
@@ -234,7 +234,7 @@ static void every_op_reads_what_it_read_on_one_stream(void **state)
     uint32_t relocating = 0;
 
     (void)state;
-    for (uint64_t seed = 0; seed < SEEDS; seed++) {
+    for (uint64_t seed = 0; seed < seeds_wanted(SEEDS); seed++) {
         struct model *model = program_new(seed);
         struct random random = {seed};
         uint64_t wanted[STEPS * (MOST_OPS + 1)] = {0}, seen[LENGTH(wanted)] = {0};
