@@ -164,6 +164,32 @@ static void a_window_may_cut_the_loop_anywhere(void **state)
     assert_period("fgh", "abcdefgh", 3, "ab", "8 8 8 (2)");
 }
 
+/* Each digit is a launch of one kernel, with a size of its own, and a sync; a space is a pause. */
+static void assert_sizes_give(const char *script, const char *want)
+{
+    struct sketch sketch = sketch_with(1, 1);
+
+    for (const char *at = script; *at; at++) {
+        if (*at == ' ') {
+            sketch.now_ns += 50000;
+        } else {
+            sketch_kernel(&sketch, 0, "a", 1U << 3 * (*at - '0'), 1000);
+            sketch_sync(&sketch, 0);
+        }
+    }
+    assert_steps(steps_of(&sketch, NULL), want);
+}
+
+static void unlike_parts_that_come_in_turns_are_one_step(void **state)
+{
+    (void)state;
+    assert_sizes_give("0123 0123 0123", "4 4 4");
+    assert_sizes_give("3 0123 0123 01", "(1) 4 4 (2)");
+    assert_sizes_give("01 01 01 01", "2 2 2 2");
+    assert_sizes_give("300 300 300", "(1) 1 1 (1) 1 1 (1) 1 1");
+    assert_sizes_give("01210312", "(1) 1 (1) 1 (1) (1) 1 (1)");
+}
+
 static void without_a_loop_the_trace_is_one_step(void **state)
 {
     (void)state;
@@ -247,6 +273,20 @@ static void cut_steps_and_a_slow_first_one_are_not_steady(void **state)
     for (int i = 0; i < 3; i++)
         step_run(&sketch, "ab");
     assert_steps(steps_of(&sketch, NULL), "(2) 2 2 2");
+}
+
+static void the_first_of_two_steps_is_set_apart_only_if_it_is_slow(void **state)
+{
+    (void)state;
+    for (int slow = 0; slow < 2; slow++) {
+        struct sketch sketch = sketch_with(1, 1);
+
+        script_run(&sketch, 0, "abcdefghijklmnopqrstuvwxyz");
+        sketch.now_ns += slow ? 200 * NS_PER_MS : 0;
+        sketch_range(&sketch, "step", 0);
+        step_run(&sketch, "abcdefghijklmnopqrstuvw");
+        assert_steps(steps_of(&sketch, NULL), slow ? "(26) 23" : "26 23");
+    }
 }
 
 static int64_t idle_with_pauses_ns(const int64_t *pauses_ms, size_t count)
@@ -376,11 +416,13 @@ int main(void)
         cmocka_unit_test(the_period_is_the_step_and_not_the_layer),
         cmocka_unit_test(a_rare_readback_is_not_the_period),
         cmocka_unit_test(a_window_may_cut_the_loop_anywhere),
+        cmocka_unit_test(unlike_parts_that_come_in_turns_are_one_step),
         cmocka_unit_test(without_a_loop_the_trace_is_one_step),
         cmocka_unit_test(ops_with_no_calls_or_threads_are_one_step),
         cmocka_unit_test(unlike_steps_are_grouped_apart),
         cmocka_unit_test(steps_that_mostly_differ_get_a_warning),
         cmocka_unit_test(cut_steps_and_a_slow_first_one_are_not_steady),
+        cmocka_unit_test(the_first_of_two_steps_is_set_apart_only_if_it_is_slow),
         cmocka_unit_test(a_server_idles_and_a_data_loader_does_not),
         cmocka_unit_test(the_backward_thread_works_for_the_main_one),
         cmocka_unit_test(workers_share_one_backward_thread),

@@ -176,7 +176,8 @@ static void step_set_apart(struct grouping *grouping, uint32_t index)
 }
 
 /* A window may cut the first and the last of a worker's COUNT steps short, and the first may
- * initialise things. STEADY has three steps or more. */
+ * initialise things. STEADY has two steps or more; of just two, neither shows how many kernels are
+ * usual. */
 static int edges_set_apart(struct grouping *grouping, const index_array *steady, uint32_t count)
 {
     const struct step *steps = grouping->trace->steps.items;
@@ -199,14 +200,15 @@ static int edges_set_apart(struct grouping *grouping, const index_array *steady,
     int64_t first_ns = steps[first].end_ns - steps[first].start_ns;
     uint32_t first_kernels = grouping->works[first].kernels;
     uint32_t last_kernels = grouping->works[last].kernels;
+    bool sizes_tell = steady->count > 2 && first_kernels != last_kernels;
 
     free(times_ns);
     if (steps[first].number == 0 &&
-        ((first_kernels < fewest && first_kernels != last_kernels) ||
-         first_kernels > most + (uint64_t)EXTRA_KERNELS ||
+        ((sizes_tell &&
+          (first_kernels < fewest || first_kernels > most + (uint64_t)EXTRA_KERNELS)) ||
          first_ns > MAX(WARM_UP_RATIO * usual_ns, usual_ns + LEAST_WARM_UP_NS)))
         step_set_apart(grouping, first);
-    if (steps[last].number == count - 1 && last_kernels < fewest && last_kernels != first_kernels)
+    if (steps[last].number == count - 1 && sizes_tell && last_kernels < fewest)
         step_set_apart(grouping, last);
     return 0;
 }
@@ -229,7 +231,7 @@ int steps_group(struct trace *trace)
         uint32_t count = steps[i].count;
 
         main_group_keep(trace, &steps[i]);
-        if (steps[i].count > 2)
+        if (steps[i].count > 1)
             rc = edges_set_apart(&grouping, &steps[i], count);
     }
     worker_steps_free(steps, trace);

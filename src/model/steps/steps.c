@@ -8,6 +8,7 @@
 #include "model/steps/idle.h"
 #include "model/steps/marks.h"
 #include "model/steps/slowed.h"
+#include "model/steps/turns.h"
 
 /* In place of the one worker of a process that has more. */
 #define SEVERAL (NONE - 1)
@@ -31,29 +32,6 @@ static int steps_from_selector(struct trace *trace, const char *selector, struct
                        selector);
     selection_free(&selection);
     return rc;
-}
-
-static int steps_from_defaults(struct trace *trace, bool *whole, struct warnings *warnings,
-                               struct error *err)
-{
-    for (size_t i = 0; i < LENGTH(default_step_selectors); i++) {
-        struct error absent = {0};
-
-        if (!steps_from_selector(trace, default_step_selectors[i], &absent))
-            return 0;
-        if (absent.status != STATUS_INPUT)
-            return error_pass(err, &absent);
-    }
-    if (steps_from_period(trace))
-        return error_memory(err);
-    *whole = !trace->steps.count;
-    if (*whole)
-        return steps_from_whole(trace) ? error_memory(err) : 0;
-    warnings_add(warnings,
-                 "no range marks the steps, so %u were found in the order of the kernels; if that "
-                 "is wrong, name a range, kernel or call with --step",
-                 trace->steps.count);
-    return 0;
 }
 
 static int step_compare(const void *left, const void *right)
@@ -132,6 +110,49 @@ static int rest_assign(struct trace *trace)
     return 0;
 }
 
+static void members_clear(struct trace *trace)
+{
+    array_each (call, &trace->calls)
+        call->step = NONE;
+    array_each (op, &trace->ops)
+        op->step = NONE;
+}
+
+/* Sorts, fills and groups steps of which only the bounds are known. */
+static int steps_settle(struct trace *trace, bool whole)
+{
+    members_clear(trace);
+    array_each (step, &trace->steps)
+        step->flags = 0;
+    array_sort(&trace->steps, step_compare);
+    if (calls_assign(trace) || ops_assign(trace) || (whole && rest_assign(trace)))
+        return -1;
+    return steps_group(trace);
+}
+
+static int steps_from_defaults(struct trace *trace, bool *whole, struct warnings *warnings,
+                               struct error *err)
+{
+    for (size_t i = 0; i < LENGTH(default_step_selectors); i++) {
+        struct error absent = {0};
+
+        if (!steps_from_selector(trace, default_step_selectors[i], &absent))
+            return 0;
+        if (absent.status != STATUS_INPUT)
+            return error_pass(err, &absent);
+    }
+    if (steps_from_period(trace) || steps_settle(trace, false) || steps_join_turns(trace))
+        return error_memory(err);
+    *whole = !trace->steps.count;
+    if (*whole)
+        return steps_from_whole(trace) ? error_memory(err) : 0;
+    warnings_add(warnings,
+                 "no range marks the steps, so %u were found in the order of the kernels; if that "
+                 "is wrong, name a range, kernel or call with --step",
+                 trace->steps.count);
+    return 0;
+}
+
 /* Steps that mostly differ are likely the parts of a longer one. */
 static void minority_report(const struct trace *trace, struct warnings *warnings)
 {
@@ -148,21 +169,13 @@ static void minority_report(const struct trace *trace, struct warnings *warnings
                      steady, trace->steps.count);
 }
 
-static void steps_clear(struct trace *trace)
-{
-    trace->steps.count = 0;
-    array_each (call, &trace->calls)
-        call->step = NONE;
-    array_each (op, &trace->ops)
-        op->step = NONE;
-}
-
 int steps_find(struct trace *trace, const char *selector, struct warnings *warnings,
                struct error *err)
 {
     bool whole = false;
 
-    steps_clear(trace);
+    trace->steps.count = 0;
+    members_clear(trace);
     if (handoffs_find(trace, err))
         return -1;
     if (!selector && steps_from_defaults(trace, &whole, warnings, err))
@@ -171,9 +184,7 @@ int steps_find(struct trace *trace, const char *selector, struct warnings *warni
         error_prefix(err, "--step");
         return -1;
     }
-    array_sort(&trace->steps, step_compare);
-    if (calls_assign(trace) || ops_assign(trace) || (whole && rest_assign(trace)) ||
-        steps_group(trace) || steps_flag_slowed(trace) || steps_find_idle(trace, warnings))
+    if (steps_settle(trace, whole) || steps_flag_slowed(trace) || steps_find_idle(trace, warnings))
         return error_memory(err);
     minority_report(trace, warnings);
     return 0;
