@@ -431,6 +431,21 @@ static void a_warm_up_step_is_not_captured(void **state)
     bench_load(&sketch);
     assert_becomes("--graph", "init@1 b@1 [1 a@1 ] [1 a@1 ]");
     assert_int_equal(bench.graph->commands.items[1].gap_ns, 500000000);
+    assert_false(warned("only steady step"));
+}
+
+static void a_lone_step_after_a_warm_up_gets_a_warning(void **state)
+{
+    struct sketch sketch = sketch_with_streams();
+
+    (void)state;
+    sketch_kernel(&sketch, 0, "a", 1, 1000);
+    sketch.now_ns += 500000000;
+    sketch_range(&sketch, "step", 0);
+    kernel_in_range(&sketch, 0, "a", "step");
+    bench_load(&sketch);
+    apply("--graph");
+    assert_true(warned("only steady step"));
 }
 
 static void host_waits_cut_a_graph(void **state)
@@ -451,6 +466,49 @@ static void host_waits_cut_a_graph(void **state)
     assert_true(warned("2 launches"));
     assert_becomes("--graph --drop-sync call:*Event* --pin kernel:copy",
                    "[1 a@1 r0@1 b@1 c@1 copy@1 ]");
+}
+
+static int64_t host_cost_ns(const char *options)
+{
+    int64_t cost_ns = 0;
+
+    apply(options);
+    array_each (command, &bench.graph->commands)
+        cost_ns += command->cost_ns;
+    return cost_ns;
+}
+
+static void a_delay_leaves_the_hosts_cost_under_a_graph_alone(void **state)
+{
+    struct sketch sketch = sketch_with_streams();
+
+    (void)state;
+    sketch_kernel(&sketch, 0, "a", 1, 1000);
+    blocking_copy(&sketch, "cudaMemcpy", 4096);
+    bench_load(&sketch);
+    assert_becomes("--graph --delay kernel:*=1ns --delay kernel:copy=1ns",
+                   "[1 delay@1 a@1 ] delay@1 delay@1 copy@1 s@1");
+    assert_int_equal(host_cost_ns("--graph --delay kernel:*=1ns"), host_cost_ns("--graph"));
+    nodes_load();
+    assert_int_equal(host_cost_ns("--graph --delay range:launch=1ns"), host_cost_ns("--graph"));
+}
+
+static void the_host_work_that_a_graph_takes_is_that_of_a_steady_step(void **state)
+{
+    struct sketch sketch = sketch_with_streams();
+
+    (void)state;
+    for (int i = 0; i < 3; i++) {
+        int64_t start_ns = sketch.now_ns;
+
+        sketch_kernel(&sketch, 0, i == 1 ? "evaluate" : "a", 1, 1000);
+        sketch.now_ns += i == 1 ? 9000000 : 30000;
+        sketch_kernel(&sketch, 0, "b", 1, 1000);
+        sketch_range(&sketch, "step", start_ns);
+    }
+    bench_load(&sketch);
+    apply("--graph");
+    assert_true(warned("30.0 us a step"));
 }
 
 static void a_wait_for_an_unknown_event_cuts_a_graph_and_keeps_its_time(void **state)
@@ -659,7 +717,10 @@ int main(void)
         TEST(waits_go_with_drop_sync_and_pin),
         TEST(a_step_becomes_one_launch_and_time_between_steps_stays),
         TEST(a_warm_up_step_is_not_captured),
+        TEST(a_lone_step_after_a_warm_up_gets_a_warning),
         TEST(host_waits_cut_a_graph),
+        TEST(a_delay_leaves_the_hosts_cost_under_a_graph_alone),
+        TEST(the_host_work_that_a_graph_takes_is_that_of_a_steady_step),
         TEST(a_wait_for_an_unknown_event_cuts_a_graph_and_keeps_its_time),
         TEST(changes_reach_inside_graph_launches),
         TEST(an_allocators_queries_hold_up_streams_and_not_the_host),

@@ -15,6 +15,7 @@ enum {
 struct worker_state {
     uint32_t step, call; /* of its latest command */
     double kept_share;   /* of the gap before that call, which lies between steps */
+    bool steady;         /* its latest step was */
 };
 
 struct capture {
@@ -22,8 +23,8 @@ struct capture {
     struct roster roster;
     struct worker_state *workers;
     bool *warms_up; /* for each step */
-    uint32_t steps;
-    double removed_ns;
+    uint32_t steps, steady_steps;
+    double removed_ns; /* from the steady ones */
 };
 
 /* The share of the gap before CALL that lies outside steps. CALL is in STEP, which may be NONE, and
@@ -58,16 +59,25 @@ static int worker_advance(struct capture *capture, uint32_t worker, const struct
         step == state->step
             ? step == NONE
             : share_between_steps(graph, state, step, &graph->trace->calls.items[command->call]);
-    capture->steps += step != state->step && step != NONE;
+    if (step != state->step && step != NONE) {
+        state->steady = graph->steps.items[step].flags & STEP_STEADY;
+        capture->steps++;
+        capture->steady_steps += state->steady;
+    }
     state->step = step;
     state->call = command->call;
     return 0;
 }
 
-/* Whether COMMAND cannot be a node: a copy that blocks, or a page migration. */
+/* Whether COMMAND, one of the graph's, cannot be a node: a copy that blocks, a page migration, or
+ * the delay of either, which carries its host time. */
 static bool stays_outside(const struct capture *capture, const struct command *command)
 {
     const struct graph *graph = capture->holder.rewrite->graph;
+
+    while (command_launches_delay(graph, command))
+        command++;
+
     uint32_t op = command->kind == COMMAND_LAUNCH ? graph->tasks.items[command->subject].op : NONE;
 
     if (op == NONE || capture->holder.launch_stream != NONE)
@@ -90,12 +100,12 @@ static bool is_unbound_sync(const struct graph *graph, const struct command *com
     return role == CALL_EVENT_SYNC || role == CALL_STREAM_SYNC;
 }
 
-static int step_command_visit(struct capture *capture, struct command command)
+static int step_command_visit(struct capture *capture, struct command command, bool is_no_node)
 {
     struct holder *holder = &capture->holder;
     struct command gap = command_implicit(&command, COMMAND_GAP, NONE, NONE);
     bool unbound = is_unbound_sync(holder->rewrite->graph, &command);
-    bool outside = unbound || stays_outside(capture, &command);
+    bool outside = unbound || is_no_node;
     /* A query of earlier work waits for nothing that is held, and so may come before it. */
     bool is_early_query = command.flags & COMMAND_POLLED && command.kind == COMMAND_EVENT_SYNC &&
                           !holder_concerns(holder, &command);
@@ -129,10 +139,12 @@ static bool is_spent(const struct capture *capture, const struct command *comman
     return giver == NONE || (command->kind == COMMAND_TAKE && giver == command->thread);
 }
 
-static int command_visit(struct capture *capture, struct command command, uint32_t worker)
+static int command_visit(struct capture *capture, uint32_t index)
 {
     struct holder *holder = &capture->holder;
     const struct graph *graph = holder->rewrite->graph;
+    struct command command = graph->commands.items[index];
+    uint32_t worker = capture->roster.workers[index];
     bool in_step = command.step != NONE && graph->steps.items[command.step].thread == worker &&
                    !capture->warms_up[command.step];
 
@@ -152,10 +164,13 @@ static int command_visit(struct capture *capture, struct command command, uint32
     if (in_step || command.call != NONE) {
         double removed_ns = (1 - capture->workers[worker].kept_share) * command.gap_ns;
 
-        capture->removed_ns += removed_ns;
+        capture->removed_ns += capture->workers[worker].steady ? removed_ns : 0;
         command.gap_ns = MAX(command.gap_ns - llround(removed_ns), 0);
     }
-    return in_step ? step_command_visit(capture, command) : holder_pass(holder, &command);
+    if (!in_step)
+        return holder_pass(holder, &command);
+    return step_command_visit(capture, command,
+                              stays_outside(capture, &graph->commands.items[index]));
 }
 
 /* A program runs its slow first steps as they are, and captures a later one. */
@@ -164,13 +179,16 @@ static int warm_ups_find(struct capture *capture)
     const struct graph *graph = capture->holder.rewrite->graph;
     const struct step *steps = graph->steps.items;
     uint32_t *first_steady = indexes_new(graph->threads.count);
+    uint32_t *steady_counts = zeroed_new(graph->threads.count, sizeof *steady_counts);
+    int rc = first_steady && steady_counts ? 0 : -1;
 
-    if (!first_steady)
-        return -1;
-    for (uint32_t i = graph->steps.count; i--;)
-        if (steps[i].flags & STEP_STEADY)
+    for (uint32_t i = graph->steps.count; !rc && i--;) {
+        if (steps[i].flags & STEP_STEADY) {
             first_steady[steps[i].thread] = i;
-    for (uint32_t i = 0; i < graph->steps.count; i++) {
+            steady_counts[steps[i].thread]++;
+        }
+    }
+    for (uint32_t i = 0; !rc && i < graph->steps.count; i++) {
         uint32_t steady = first_steady[steps[i].thread];
 
         capture->warms_up[i] = steady != NONE && i < steady &&
@@ -178,10 +196,15 @@ static int warm_ups_find(struct capture *capture)
                                    WARM_UP_RATIO * (steps[steady].end_ns - steps[steady].start_ns);
         if (capture->warms_up[i])
             warnings_add(capture->holder.rewrite->warnings,
-                         "--graph leaves slow warm-up steps as they are");
+                         "--graph leaves slow warm-up steps as they are%s",
+                         steady_counts[steps[i].thread] > 1
+                             ? ""
+                             : ", and the only steady step's time includes the host work after "
+                               "their last op; record more steps");
     }
     free(first_steady);
-    return 0;
+    free(steady_counts);
+    return rc;
 }
 
 static void capture_report(const struct capture *capture)
@@ -192,10 +215,11 @@ static void capture_report(const struct capture *capture)
         warnings_add(warnings, "--graph changes nothing: the trace has no calls in steps");
         return;
     }
-    warnings_add(warnings,
-                 "--graph takes away all host work inside steps, %s a step between calls; loading "
-                 "data or deciding what to launch would stay in a real program",
-                 duration_show((int64_t)(capture->removed_ns / capture->steps)).text);
+    warnings_add(
+        warnings,
+        "--graph takes away all host work inside steps, %s a step between calls; loading "
+        "data or deciding what to launch would stay in a real program",
+        duration_show((int64_t)(capture->removed_ns / MAX(capture->steady_steps, 1))).text);
     if (capture->holder.launches > capture->steps)
         warnings_add(warnings, "--graph makes %u launches of %u step%s, as %s cut them",
                      capture->holder.launches, capture->steps, capture->steps == 1 ? "" : "s",
@@ -212,7 +236,7 @@ static int capture_run(struct capture *capture)
     for (uint32_t i = 0; i < graph->threads.count; i++)
         capture->workers[i].step = capture->workers[i].call = NONE;
     for (uint32_t i = 0; i < graph->commands.count; i++)
-        if (command_visit(capture, graph->commands.items[i], capture->roster.workers[i]))
+        if (command_visit(capture, i))
             return -1;
     for (uint32_t i = 0; i < graph->threads.count; i++)
         if (holder_flush(&capture->holder, i))

@@ -206,7 +206,8 @@ static int epilogue_emit(struct holder *holder, uint32_t worker, const struct co
     return emit(holder, begin, COMMAND_RECORD, begin->stream, end);
 }
 
-/* Fills BEGIN for HELD, unless they launch nothing. One recorded launch stays what it was. */
+/* Fills BEGIN for HELD, unless they launch nothing. One recorded launch stays what it was, and
+ * delays cost the host nothing. */
 static bool begin_make(struct command *begin, const struct holder *holder,
                        const command_array *held)
 {
@@ -215,7 +216,8 @@ static bool begin_make(struct command *begin, const struct holder *holder,
     bool one_call = true;
 
     array_each (command, held) {
-        if (command->kind != COMMAND_LAUNCH && command->kind != COMMAND_GRAPH_BEGIN)
+        if ((command->kind != COMMAND_LAUNCH && command->kind != COMMAND_GRAPH_BEGIN) ||
+            command_launches_delay(holder->rewrite->graph, command))
             continue;
         first = first ? first : command;
         one_call &= command->call == first->call;
