@@ -77,6 +77,34 @@ static bool wakes_are_ambiguous(const struct round_trip *trip)
     return false;
 }
 
+static uint32_t stepless_wakes_count(const struct graph *graph)
+{
+    uint32_t count = 0;
+
+    array_each (command, &graph->commands) {
+        bool stepless =
+            command->kind == COMMAND_TAKE && graph->trace->calls.items[command->call].owner == NONE;
+
+        array_each (step, &graph->steps)
+            stepless &= step->thread != command->thread;
+        count += stepless;
+    }
+    return count;
+}
+
+/* When a thread with no steps wakes, and which thread launched an op that has no call, are guessed
+ * again from the new times. */
+static bool guesses_differ(const struct round_trip *trip)
+{
+    array_each (before, &trip->changed->commands)
+        array_each (after, &trip->rebuilt->commands)
+            if (before->flags & after->flags & COMMAND_RELEASED &&
+                before->thread != after->thread &&
+                before->subject == task_of(&trip->predicted->ops.items[after->subject]))
+                return true;
+    return stepless_wakes_count(trip->rebuilt) < stepless_wakes_count(trip->changed);
+}
+
 /* An op without a call has only its start, which stands for whatever it waited for. */
 static void assert_order_kept(const struct round_trip *trip, uint64_t seed)
 {
@@ -120,23 +148,24 @@ static void assert_ranges_kept(const struct round_trip *trip, const char *name, 
 static void a_run_survives_as_a_trace(void **state)
 {
     const char *options = *state;
-    int applied = 0;
+    int compared = 0;
 
     for (uint64_t seed = 0; seed < seeds_wanted(SEEDS); seed++) {
         struct round_trip trip = {0};
 
         if (round_trip_make(&trip, options, seed)) {
-            applied++;
             assert_same_figures(&trip);
-            if (!wakes_are_ambiguous(&trip))
+            if (!wakes_are_ambiguous(&trip) && !guesses_differ(&trip)) {
+                compared++;
                 assert_order_kept(&trip, seed);
+            }
             assert_ranges_kept(&trip, "step", seed);
             if (!strstr(options, "--graph"))
                 assert_ranges_kept(&trip, "branch", seed);
         }
         round_trip_free(&trip);
     }
-    assert_in_range(applied, SEEDS / 4, seeds_wanted(SEEDS));
+    assert_in_range(compared, SEEDS / 4, seeds_wanted(SEEDS));
 }
 
 /* clang-format off */
