@@ -1,8 +1,11 @@
 /* When each operation runs, and when it takes effect. */
+#include <string.h>
+
 #include "fake.h"
 
 enum {
     RETRY_NS = 300000, /* between looks at an operation that waits for another process */
+    KEPT_MARKS = 65536,
 };
 
 struct operation {
@@ -14,13 +17,27 @@ struct operation {
     struct stamp times;
 };
 
-static time_array ends_ns;                /* of the operation with each mark, less one */
+static uint32_t forgotten;                /* marks up to this one count as having ended at time 0 */
+static time_array ends_ns;                /* of the operation with each later mark */
 static ARRAY(struct operation *) untimed; /* in order of issue */
 static ARRAY(struct operation *) timed;   /* whose effect is still to come */
 
 static int64_t end_of(uint32_t mark)
 {
-    return mark ? ends_ns.items[mark - 1] : 0;
+    return mark > forgotten ? ends_ns.items[mark - forgotten - 1] : 0;
+}
+
+/* Keeps the fake's own memory flat, so that a long run shows the recorder's. */
+static void marks_forget(void)
+{
+    int64_t now_ns = fake_now_ns();
+    uint32_t over = 0;
+
+    while (over + KEPT_MARKS < ends_ns.count && ends_ns.items[over] <= now_ns)
+        over++;
+    forgotten += over;
+    ends_ns.count -= over;
+    memmove(ends_ns.items, ends_ns.items + over, ends_ns.count * sizeof *ends_ns.items);
 }
 
 /* A seat holds the time of arrival, in microseconds that wrap. Returns the last, or FAKE_PENDING.
@@ -66,7 +83,7 @@ static bool operation_time(struct operation *operation)
     if (met_ns == FAKE_PENDING)
         return false;
     operation->times = (struct stamp){start_ns, met_ns + work->busy_ns};
-    ends_ns.items[operation->mark - 1] = operation->times.end_ns;
+    ends_ns.items[operation->mark - forgotten - 1] = operation->times.end_ns;
     return true;
 }
 
@@ -96,11 +113,16 @@ uint32_t fake_schedule(const struct work *work, index_array after, struct origin
     struct operation *operation = malloc(sizeof *operation);
 
     must(operation);
+    if (ends_ns.count && ends_ns.count % (2 * KEPT_MARKS) == 0)
+        marks_forget();
     fake_push(&ends_ns, FAKE_PENDING);
-    *operation = (struct operation){*work, origin, after, ends_ns.count, fake_now_ns(), {0}};
+
+    uint32_t mark = forgotten + ends_ns.count;
+
+    *operation = (struct operation){*work, origin, after, mark, fake_now_ns(), {0}};
     fake_push(&untimed, operation);
     operations_time();
-    return ends_ns.count;
+    return mark;
 }
 
 int64_t fake_mark_ns(uint32_t mark)
