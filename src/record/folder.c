@@ -107,8 +107,10 @@ void folder_close(struct folder *folder)
     DIR *dir = folder->keep ? NULL : opendir(folder->path);
 
     if (dir) {
-        for (const struct dirent *entry; (entry = readdir(dir));)
-            unlinkat(dirfd(dir), entry->d_name, 0);
+        int at = dirfd(dir);
+
+        for (const struct dirent *entry; at >= 0 && (entry = readdir(dir));)
+            unlinkat(at, entry->d_name, 0);
         closedir(dir);
         rmdir(folder->path);
     }

@@ -82,15 +82,16 @@ static uint32_t line_add(struct stacks *stacks, uint64_t number, const char *fun
     return name == NONE || line.function == NONE || array_push(&stacks->lines, line) ? NONE : index;
 }
 
-static int frame_add(struct stacks *stacks, char *const fields[3])
+static int frame_add(struct stacks *stacks, const char *numbers, const char *function,
+                     const char *file)
 {
     char *rest;
-    uint64_t pid = strtoull(fields[0], &rest, 10), correlation = strtoull(rest, &rest, 10);
+    uint64_t pid = strtoull(numbers, &rest, 10), correlation = strtoull(rest, &rest, 10);
 
-    if (!*fields[1] && LISTED(framework_modules, fields[2]))
+    if (!*function && LISTED(framework_modules, file))
         return 0;
 
-    uint32_t line = line_add(stacks, strtoull(rest, NULL, 10), fields[1], fields[2]);
+    uint32_t line = line_add(stacks, strtoull(rest, NULL, 10), function, file);
 
     if (map_get(&stacks->launches, pid, correlation) != NONE)
         stacks->links.items[stacks->links.count - 1].last = false;
@@ -101,15 +102,16 @@ static int frame_add(struct stacks *stacks, char *const fields[3])
 
 static int stacks_read(struct stacks *stacks, FILE *in)
 {
-    char *fields[3] = {0};
+    char *numbers = NULL, *function = NULL, *file = NULL;
     size_t rooms[3];
     int rc = 0;
 
-    for (int i = 0; !rc && getdelim(&fields[i], &rooms[i], '\0', in) > 0; i = (i + 1) % 3)
-        if (i == 2)
-            rc = frame_add(stacks, fields);
-    for (int i = 0; i < 3; i++)
-        free(fields[i]);
+    while (!rc && getdelim(&numbers, &rooms[0], '\0', in) > 0 &&
+           getdelim(&function, &rooms[1], '\0', in) > 0 && getdelim(&file, &rooms[2], '\0', in) > 0)
+        rc = frame_add(stacks, numbers, function, file);
+    free(numbers);
+    free(function);
+    free(file);
     return rc;
 }
 

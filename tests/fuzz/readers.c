@@ -245,10 +245,10 @@ int main(int argc, char **argv)
 {
     byte_array sample = {0};
     int64_t seed, runs, accepted = 0;
-    FILE *in = argc == 5 ? fopen(argv[1], "rb") : NULL;
+    FILE *in;
 
-    if (!in || !integer_parse(argv[3], 0, INT64_MAX, &seed) ||
-        !integer_parse(argv[4], 1, INT64_MAX, &runs)) {
+    if (argc != 5 || !integer_parse(argv[3], 0, INT64_MAX, &seed) ||
+        !integer_parse(argv[4], 1, INT64_MAX, &runs) || !(in = fopen(argv[1], "rb"))) {
         fputs("Usage: fuzz-readers SAMPLE MUTANT SEED RUNS\n", stderr);
         return STATUS_INPUT;
     }
