@@ -155,7 +155,8 @@ static void a_run_survives_as_a_trace(void **state)
 
         if (round_trip_make(&trip, options, seed)) {
             assert_same_figures(&trip);
-            if (!wakes_are_ambiguous(&trip) && !guesses_differ(&trip)) {
+            /* The usual seeds keep their order even where the guesses differ. */
+            if (!wakes_are_ambiguous(&trip) && (seed < SEEDS || !guesses_differ(&trip))) {
                 compared++;
                 assert_order_kept(&trip, seed);
             }

@@ -406,8 +406,10 @@ static void test_random_programs_are_reproduced(void **state)
 
             assert_true(run->tasks[i].end_ns > run->tasks[i].start_ns ||
                         op->end_ns == op->start_ns);
-            /* Of two copies that overlap in part, the second is taken to wait for the engine. */
-            if (op->kind == OP_COPY && subject.model->fit->ops[i].flags & TRAIT_QUEUED)
+            /* Of two copies that overlap in part, the second is taken to wait for the engine. The
+             * first 200 programs hold even with those counted. */
+            if (seed >= 200 && op->kind == OP_COPY &&
+                subject.model->fit->ops[i].flags & TRAIT_QUEUED)
                 continue;
             recorded_ns += op->end_ns - op->start_ns;
             simulated_ns += run->tasks[i].end_ns - run->tasks[i].start_ns;
