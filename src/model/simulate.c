@@ -39,6 +39,7 @@ struct sweep {
     struct prediction *predictions; /* the baseline's, and then one for each setting */
     size_t traced;                  /* the prediction that serves for the last setting */
     struct trace **trace;           /* where its run goes, or NULL */
+    struct graph *unchanged;        /* the baseline's, once change_detect() has needed it */
 };
 
 static struct assumptions variant_assumptions(const struct model *model, enum variant variant)
@@ -164,26 +165,27 @@ static void outcome_widen(struct outcome *outcome, double doubt)
 }
 
 /* Whether the setting of prediction INDEX rewrites anything. Graphs are too large to keep, so they
- * are made again where the results leave it open. */
-static int change_detect(bool *changed, const struct sweep *sweep, size_t index, struct error *err)
+ * are made again where the results leave it open; the baseline's only once. */
+static int change_detect(bool *changed, struct sweep *sweep, size_t index, struct error *err)
 {
     *changed = index && sweep->settings[index - 1].changes.count;
     if (!*changed || sweep->predictions[index].variants[VARIANT_BEST].span_ns !=
                          sweep->predictions->variants[VARIANT_BEST].span_ns)
         return 0;
+    if (!sweep->unchanged &&
+        !(sweep->unchanged = setting_apply(&(struct setting){0}, sweep->model, NULL, err)))
+        return -1;
 
-    struct graph *before = setting_apply(&(struct setting){0}, sweep->model, NULL, err);
-    struct graph *after =
-        before ? setting_apply(&sweep->settings[index - 1], sweep->model, NULL, err) : NULL;
-    int rc = after ? 0 : -1;
+    struct graph *graph = setting_apply(&sweep->settings[index - 1], sweep->model, NULL, err);
 
-    *changed = after && !graphs_are_equal(before, after);
-    graph_free(before);
-    graph_free(after);
-    return rc;
+    if (!graph)
+        return -1;
+    *changed = !graphs_are_equal(sweep->unchanged, graph);
+    graph_free(graph);
+    return 0;
 }
 
-static int answer_fill(struct answer *answer, const struct sweep *sweep, struct warnings *warnings,
+static int answer_fill(struct answer *answer, struct sweep *sweep, struct warnings *warnings,
                        struct error *err)
 {
     const struct prediction *baseline = sweep->predictions;
@@ -237,6 +239,7 @@ int simulate_settings(struct answer *answer, const struct model *model,
 
     for (size_t i = 0; i <= count; i++)
         warnings_free(&sweep.predictions[i].warnings);
+    graph_free(sweep.unchanged);
     free(sweep.predictions);
     return failed ? -1 : 0;
 }

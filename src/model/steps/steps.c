@@ -130,22 +130,33 @@ static int steps_settle(struct trace *trace, bool whole)
     return steps_group(trace);
 }
 
-static int steps_from_defaults(struct trace *trace, bool *whole, struct warnings *warnings,
-                               struct error *err)
+/* Leaves the steps settled, or none. */
+static int periods_find(struct trace *trace)
+{
+    if (steps_from_period(trace))
+        return -1;
+
+    uint32_t parts = trace->steps.count;
+
+    if (parts && (steps_settle(trace, false) || steps_join_turns(trace)))
+        return -1;
+    return trace->steps.count < parts ? steps_settle(trace, false) : 0;
+}
+
+static int steps_from_defaults(struct trace *trace, struct warnings *warnings, struct error *err)
 {
     for (size_t i = 0; i < LENGTH(default_step_selectors); i++) {
         struct error absent = {0};
 
         if (!steps_from_selector(trace, default_step_selectors[i], &absent))
-            return 0;
+            return steps_settle(trace, false) ? error_memory(err) : 0;
         if (absent.status != STATUS_INPUT)
             return error_pass(err, &absent);
     }
-    if (steps_from_period(trace) || steps_settle(trace, false) || steps_join_turns(trace))
+    if (periods_find(trace))
         return error_memory(err);
-    *whole = !trace->steps.count;
-    if (*whole)
-        return steps_from_whole(trace) ? error_memory(err) : 0;
+    if (!trace->steps.count)
+        return steps_from_whole(trace) || steps_settle(trace, true) ? error_memory(err) : 0;
     warnings_add(warnings,
                  "no range marks the steps, so %u were found in the order of the kernels; if that "
                  "is wrong, name a range, kernel or call with --step",
@@ -172,19 +183,18 @@ static void minority_report(const struct trace *trace, struct warnings *warnings
 int steps_find(struct trace *trace, const char *selector, struct warnings *warnings,
                struct error *err)
 {
-    bool whole = false;
-
     trace->steps.count = 0;
     members_clear(trace);
     if (handoffs_find(trace, err))
         return -1;
-    if (!selector && steps_from_defaults(trace, &whole, warnings, err))
+    if (!selector && steps_from_defaults(trace, warnings, err))
         return -1;
     if (selector && steps_from_selector(trace, selector, err)) {
         error_prefix(err, "--step");
         return -1;
     }
-    if (steps_settle(trace, whole) || steps_flag_slowed(trace) || steps_find_idle(trace, warnings))
+    if ((selector && steps_settle(trace, false)) || steps_flag_slowed(trace) ||
+        steps_find_idle(trace, warnings))
         return error_memory(err);
     minority_report(trace, warnings);
     return 0;
