@@ -15,7 +15,7 @@ static bool steps_are_guessed(const struct trace *trace)
     array_each (range, &trace->annotations)
         if (range->name == name)
             return false;
-    return !strcmp(trace_name(trace, name), "period");
+    return !strcmp(trace_name(trace, name), PERIOD_NAME);
 }
 
 struct trace *cli_read_trace(const char *path, const char *step, struct warnings *warnings,

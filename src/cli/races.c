@@ -1,8 +1,8 @@
 /* weir races */
 #include "report/races.h"
-#include "cli/subject.h"
 
 #include "cli/restart.h"
+#include "cli/subject.h"
 #include "replay/verify.h"
 
 enum {

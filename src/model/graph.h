@@ -182,3 +182,9 @@ static inline uint32_t graph_recorded_gpu(const struct graph *graph, uint32_t gp
 {
     return gpu % graph->trace->devices.count;
 }
+
+/* Whether COMMAND launches a delay that a change added. What it delays comes next. */
+static inline bool command_launches_delay(const struct graph *graph, const struct command *command)
+{
+    return command->kind == COMMAND_LAUNCH && graph->tasks.items[command->subject].op == NONE;
+}

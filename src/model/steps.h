@@ -4,6 +4,9 @@
 #include "base/warnings.h"
 #include "trace/trace.h"
 
+/* The name of steps that were found in the order of the kernels. */
+#define PERIOD_NAME "period"
+
 /* Infers which threads work for which (call.owner), then replaces the steps of a finished TRACE,
  * and the step of each call and op. A step is an instance of what SELECTOR names. With NULL it is
  * `range:ProfilerStep#*`, else `range:step`, else the period found in the ops, else the whole

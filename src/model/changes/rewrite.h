@@ -72,12 +72,6 @@ static inline bool command_launches_one_of(const struct graph *graph, const stru
            ops[command->subject];
 }
 
-/* Whether COMMAND launches a delay that a change added. What it delays comes next. */
-static inline bool command_launches_delay(const struct graph *graph, const struct command *command)
-{
-    return command->kind == COMMAND_LAUNCH && graph->tasks.items[command->subject].op == NONE;
-}
-
 /* Each applies CHANGE, or for those that act together, all of its kind in the setting. */
 int scale_apply(struct rewrite *rewrite, const struct change *change);
 int delay_apply(struct rewrite *rewrite, const struct change *change);

@@ -278,7 +278,7 @@ static bool call_continues(const struct engine *engine, const struct host *host,
 
     const struct command *previous = &engine->graph->commands.items[host->issued - 1];
 
-    return previous->flags & COMMAND_ADDED && previous->kind == COMMAND_LAUNCH &&
+    return command_launches_delay(engine->graph, previous) &&
            host->now_ns == engine->run->commands[host->issued - 1].end_ns;
 }
 

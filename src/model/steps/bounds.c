@@ -1,6 +1,7 @@
 #include "model/steps/bounds.h"
 
 #include "base/number.h"
+#include "model/steps.h"
 #include "model/steps/period.h"
 
 /* A thread that launches less than this part of what the busiest does only serves the others. */
@@ -230,7 +231,7 @@ static int period_follow(struct crew *crew, const struct worker *worker)
     for (uint32_t i = 1; !rc && i < bounds.count; i++)
         rc = step_add(crew, worker, cut_find(crew, worker, &beats, bounds.items[i - 1]),
                       cut_find(crew, worker, &beats, bounds.items[i]),
-                      names_add(&crew->trace->names, "period"));
+                      names_add(&crew->trace->names, PERIOD_NAME));
     array_free(&beats);
     array_free(&bounds);
     return rc;

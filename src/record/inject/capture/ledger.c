@@ -226,7 +226,7 @@ static bool deed_writes(const struct capture *capture, const struct deed *deed, 
                start < deed->to.address + (uint64_t)deed_extent_bytes(deed, &deed->to);
     for (uint64_t word, at = 0;
          deed->kind == DEED_KERNEL && at + sizeof word <= deed->argument_bytes; at += sizeof word) {
-        memcpy(&word, capture->bytes.items + deed->arguments + at, sizeof word);
+        memcpy(&word, deed_arguments(capture, deed) + at, sizeof word);
         if (start <= word && word < end)
             return true;
     }
