@@ -27,6 +27,13 @@ def test_calibrate_finds_the_fake_drivers_costs(tmp_path):
 
 
 @fake_gpu.needed
+def test_a_slow_host_does_not_widen_the_gpus_gaps():
+    profile = weir_json("calibrate", env=fake(fault="slow:cuLaunchKernelEx"))
+    assert profile["launch_ns"] > 40_000
+    assert (profile["kernel_gap_ns"], profile["graph_gap_ns"]) == (1800, 1000)
+
+
+@fake_gpu.needed
 def test_calibrate_works_on_a_gpu_that_admits_one_process(tmp_path):
     done = weir("calibrate", env=fake(exclusive=tmp_path / "lock"))
     assert figures(done.stdout)["kernel_gap_ns"] == "1800"

@@ -17,6 +17,7 @@
 enum {
     NS_PER_S = 1000000000,
     SPIN_NS = 200000, /* a sleep can overrun by this much */
+    SLOW_CALL_NS = 40000,
 };
 
 struct CUctx_st fake_contexts[FAKE_MOST_GPUS];
@@ -57,6 +58,8 @@ bool call_enter(struct call *call)
         return false;
     while (fault_is("hang:", function))
         pause();
+    if (fault_is("slow:", function))
+        fake_sleep_until(fake_now_ns() + SLOW_CALL_NS);
     if (fault_is("crash:", function))
         raise(SIGKILL);
     if (fault_is("interrupt:", function))

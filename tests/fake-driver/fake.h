@@ -12,8 +12,8 @@
  *   FAKE_CUDA_GPUS=N              how many there are; the default is 1
  *   FAKE_CUDA_ARCH=N              their architecture; the default is 90
  *   FAKE_CUDA_FREE=BYTES          the free memory that they report after the first time
- *   FAKE_CUDA_FAULT=HOW:FUNCTION  makes one, such as cuGraphLaunch, `fail`, `hang`, `crash` or
- *                                 `interrupt` its thread with SIGINT
+ *   FAKE_CUDA_FAULT=HOW:FUNCTION  makes one, such as cuGraphLaunch, `fail`, `hang`, `crash`, be
+ *                                 `slow`, or `interrupt` its thread with SIGINT
  *   FAKE_CUDA_EXCLUSIVE=FILE      admits one process at a time, by a lock on FILE
  *   FAKE_CUDA_LOG=FILE            gets a line "PID TID WHAT" for each start, stream, graph, launch
  *   FAKE_CUPTI=taken              subscribing fails, as under another profiler

@@ -10,6 +10,8 @@
 enum {
     LONGEST_CHAIN = 512,
     SLOW_CALL_NS = 10 * NS_PER_US,
+    /* A chain that the host queued too slowly is run again behind a gate twice as long. */
+    LONGEST_STRETCH = 1024,
     TRANSFER_TRIES = 3,
 };
 
@@ -30,7 +32,10 @@ int lab_open(struct lab *lab, int ordinal, struct error *err)
 
 int lab_gate(struct lab *lab, uint32_t calls, struct error *err)
 {
-    return delay_launch(lab->card.delay, lab->streams[0], (calls + INT64_C(4)) * SLOW_CALL_NS, err);
+    int64_t gate_ns = (calls + INT64_C(4)) * SLOW_CALL_NS;
+
+    lab->opens_ns = time_now_ns() + gate_ns;
+    return delay_launch(lab->card.delay, lab->streams[0], gate_ns, err);
 }
 
 int lab_launch(struct lab *lab, int stream, const struct work *work, uint32_t index,
@@ -44,6 +49,7 @@ int lab_launch(struct lab *lab, int stream, const struct work *work, uint32_t in
 
 int lab_collect(struct lab *lab, uint32_t count, struct error *err)
 {
+    lab->queued_ns = time_now_ns();
     child_pulse();
     if (CU(err, cuCtxSynchronize))
         return -1;
@@ -89,22 +95,22 @@ static int64_t times_typical(int64_t *times, size_t count)
 }
 
 static int graph_chain_run(struct lab *lab, const struct work *work, uint32_t count,
-                           struct error *err)
+                           uint32_t stretch, struct error *err)
 {
     CUgraphExec graph;
 
-    if (lab_build_graph(lab, work, count, &graph, err) || lab_gate(lab, count / 4, err) ||
+    if (lab_build_graph(lab, work, count, &graph, err) || lab_gate(lab, stretch * count / 4, err) ||
         CU(err, cuGraphLaunch, graph, lab->streams[0]) || lab_collect(lab, count, err))
         return -1;
     return CU(err, cuGraphExecDestroy, graph);
 }
 
 static int stream_chain_run(struct lab *lab, const struct work *work, uint32_t count, bool hops,
-                            int64_t *call_ns, struct error *err)
+                            uint32_t stretch, int64_t *call_ns, struct error *err)
 {
     int64_t times[LONGEST_CHAIN];
 
-    if (lab_gate(lab, count, err))
+    if (lab_gate(lab, stretch * count, err))
         return -1;
     for (uint32_t i = 0; i < count; i++) {
         int stream = hops && i % 2;
@@ -120,6 +126,20 @@ static int stream_chain_run(struct lab *lab, const struct work *work, uint32_t c
     return lab_collect(lab, count, err);
 }
 
+static int chain_run(struct lab *lab, const struct work *work, uint32_t count, enum link link,
+                     int64_t *call_ns, struct error *err)
+{
+    for (uint32_t stretch = 1; stretch <= LONGEST_STRETCH; stretch *= 2) {
+        if (link == LINK_GRAPH
+                ? graph_chain_run(lab, work, count, stretch, err)
+                : stream_chain_run(lab, work, count, link == LINK_EVENT, stretch, call_ns, err))
+            return -1;
+        if (lab->queued_ns <= lab->opens_ns)
+            return 0;
+    }
+    return error_set(err, STATUS_MISSING, "the host is too busy to time the GPU's launches");
+}
+
 int lab_time_chain(struct lab *lab, const struct work *work, uint32_t count, enum link link,
                    struct chain *chain, struct error *err)
 {
@@ -127,9 +147,7 @@ int lab_time_chain(struct lab *lab, const struct work *work, uint32_t count, enu
 
     assert(count >= 3 && count <= LONGEST_CHAIN);
     *chain = (struct chain){0};
-    if (link == LINK_GRAPH
-            ? graph_chain_run(lab, work, count, err)
-            : stream_chain_run(lab, work, count, link == LINK_EVENT, &chain->call_ns, err))
+    if (chain_run(lab, work, count, link, &chain->call_ns, err))
         return -1;
     for (uint32_t i = 0; i + 1 < count; i++) {
         periods[i] = lab->stamps[i + 1].start_ns - lab->stamps[i].start_ns;

@@ -14,12 +14,14 @@ struct lab {
     CUstream streams[2];
     CUevent event;
     struct stamp *stamps; /* where lab_collect() leaves them */
+    int64_t opens_ns;     /* on the host's clock: the last gate held at least until then */
+    int64_t queued_ns;    /* when the last lab_collect() was called */
 };
 
 /* As card_open(). */
 int lab_open(struct lab *lab, int ordinal, struct error *err);
 
-/* Holds the first stream for as long as it takes to queue CALLS calls behind it. */
+/* Holds the first stream for as long as it usually takes to queue CALLS calls behind it. */
 int lab_gate(struct lab *lab, uint32_t calls, struct error *err);
 
 /* Launches WORK on one of the streams, with the stamp at INDEX. */
