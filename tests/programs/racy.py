@@ -7,6 +7,7 @@ first. Step N must produce the number N everywhere; the status is 1 if one does 
 import argparse
 import sys
 import time
+from functools import cached_property
 
 import torch
 
@@ -91,6 +92,24 @@ class Programs:
     def gemm_writes(self, number):
         torch.mm(self.y.fill_(number), self.identity, out=self.x)
         return self._consume(self.x.abs)
+
+    @cached_property
+    def _reading_graph(self):
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            torch.abs(self.x, out=self.y)
+        return graph
+
+    def graph(self, number):
+        launch = self._reading_graph.replay
+        self.x.fill_(number)
+        self._consume(launch)
+        return self.y
+
+    def backward(self, number):
+        weight = matrix(0).requires_grad_()
+        (weight * number).sum().backward()
+        return self._consume(weight.grad.abs)
 
     def neighbours(self, number):
         values = self.x.view(-1)

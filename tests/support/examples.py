@@ -17,7 +17,7 @@ RACY = {
     name: [FOLDER / "racy.py", name]
     for name in (
         *("default_stream", "views", "freed_block", "pinned_rewrite"),
-        *("triton", "early_event", "gemm_reads", "gemm_writes"),
+        *("triton", "early_event", "gemm_reads", "gemm_writes", "graph", "backward"),
     )
 }
 TWINS = {name: [*script, "--repaired"] for name, script in RACY.items()}
