@@ -15,6 +15,7 @@ struct model {
     struct graph *graph;       /* as recorded; task i is op i */
     struct gpu_profile *gpus;  /* for each `device.gpu` of the trace */
     int64_t overhead_ns;       /* the host time that was subtracted, over all threads */
+    int64_t step_overhead_ns;  /* the GPU's too, in a steady step; without one, in the trace */
     struct fit *fit;           /* what else the simulator learnt */
 };
 

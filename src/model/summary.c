@@ -93,8 +93,7 @@ static void tally_call(struct tally *tally, uint32_t step, int64_t end_ns)
 
 static bool is_steady(const struct tally *tally, uint32_t step)
 {
-    return (tally->steps[step].flags & (STEP_STEADY | STEP_CAPTURED)) == STEP_STEADY &&
-           tally->turns[step].op_count;
+    return step_is_typical(&tally->steps[step]) && tally->turns[step].op_count;
 }
 
 static bool is_counted(const struct tally *tally, uint32_t step)

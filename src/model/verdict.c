@@ -120,16 +120,17 @@ void answer_review(const struct answer *answer, const struct model *model,
     bool stepped = recorded->step_ns && baseline->step_ns;
     int64_t recorded_ns = stepped ? recorded->step_ns : recorded->span_ns;
     int64_t baseline_ns = stepped ? baseline->step_ns : baseline->span_ns;
+    /* A baseline is meant to be faster by the profiler's cost, which workers may pay in turn. */
+    double excused_ns = (double)model->step_overhead_ns * MAX(recorded->workers, 1);
     bool too_slow = (double)baseline_ns > (double)recorded_ns * TOLERATED_MISS;
-    bool too_fast = (double)baseline_ns < (double)recorded_ns / TOLERATED_MISS;
+    bool too_fast = (double)baseline_ns + excused_ns < (double)recorded_ns / TOLERATED_MISS;
 
     if (producer && (!strcmp(producer, "simulate") || !strcmp(producer, "replay")))
         warnings_add(warnings,
                      "this trace came from `weir %s`, not from the program: the bounds leave out "
                      "the error that it already holds",
                      producer);
-    /* A baseline without the profiler's cost is meant to be faster than the recording. */
-    if (too_slow || (too_fast && !model->overhead_ns))
+    if (too_slow || too_fast)
         warnings_add(warnings,
                      "with no change, %s takes %s where the trace took %s: something in this "
                      "program is not reproduced, so the speed-ups may be off by more than their "

@@ -223,6 +223,11 @@ struct step {
     uint8_t flags;
 };
 
+static inline bool step_is_typical(const struct step *step)
+{
+    return (step->flags & (STEP_STEADY | STEP_CAPTURED)) == STEP_STEADY;
+}
+
 /* Records that were dropped, repaired or guessed. `kind` is a snake_case word. */
 struct anomaly {
     int64_t count;

@@ -1,6 +1,7 @@
 /* What the simulator learns from a trace, and what holds for any trace. */
 #include "base/random.h"
 #include "model/sim/fit.h"
+#include "model/verdict.h"
 #include "support/oracle.h"
 #include "support/random_trace.h"
 #include "support/simulation.h"
@@ -279,18 +280,18 @@ static void test_a_guess_widens_the_bounds(void **state)
     assert_true(bounds_width(profiled_new(NULL, false)) > 0.25);
 }
 
-static void test_a_capture_s_pause_leaves_the_bounds_alone(void **state)
+/* Steps of 100 us on the host, of which the recorder took COST_NS. One has a capture's pause. */
+static struct subject captured_new(int64_t cost_ns)
 {
     struct sketch sketch = sketch_with_streams(1);
 
-    (void)state;
     require(!trace_set_meta(sketch.trace, META_OVERHEAD, "measured"));
     for (int step = 0; step < 8; step++) {
         int64_t start_ns = sketch.now_ns, pause_ns = step == 2 ? 50000 * US : 0;
 
         sketch.now_ns += 100 * US + pause_ns;
         sketch_kernel(&sketch, 0, "short", 1, US);
-        sketch.trace->calls.items[step].overhead_ns = pause_ns;
+        sketch.trace->calls.items[step].overhead_ns = cost_ns + pause_ns;
         sketch_range(&sketch, "step", start_ns);
         if (pause_ns)
             require(
@@ -298,7 +299,38 @@ static void test_a_capture_s_pause_leaves_the_bounds_alone(void **state)
                 !trace_set_meta(sketch.trace, META_CAPTURE_UNTIL_NS, "%lld",
                                 (long long)(sketch.now_ns - US)));
     }
-    assert_true(bounds_width(subject_of(&sketch, false)) < 0.04);
+    return subject_of(&sketch, false);
+}
+
+static void test_a_capture_s_pause_leaves_the_bounds_alone(void **state)
+{
+    (void)state;
+    assert_true(bounds_width(captured_new(0)) < 0.04);
+}
+
+static bool baseline_is_doubted(const struct subject *subject, int64_t step_ns)
+{
+    struct answer answer = {.recorded.step_ns = 100 * US, .baseline.summary.step_ns = step_ns};
+    struct warnings warnings = {0};
+
+    answer_review(&answer, subject->model, &warnings);
+
+    bool doubted = warnings.texts.count;
+
+    warnings_free(&warnings);
+    return doubted;
+}
+
+static void test_only_the_cost_in_a_step_excuses_a_faster_baseline(void **state)
+{
+    struct subject subject = captured_new(20 * US);
+
+    (void)state;
+    assert_true(baseline_is_doubted(&subject, 115 * US));
+    assert_false(baseline_is_doubted(&subject, 105 * US));
+    assert_false(baseline_is_doubted(&subject, 75 * US));
+    assert_true(baseline_is_doubted(&subject, 65 * US));
+    subject_free(&subject);
 }
 
 static void random_work_add(struct sketch *sketch, struct random *random, uint32_t streams)
@@ -484,6 +516,7 @@ int main(void)
         cmocka_unit_test(test_captured_copies_say_nothing_of_the_others),
         cmocka_unit_test(test_interference_is_learnt_from_the_recording),
         cmocka_unit_test(test_overhead_is_subtracted_unless_kept),
+        cmocka_unit_test(test_only_the_cost_in_a_step_excuses_a_faster_baseline),
         cmocka_unit_test(test_a_guess_widens_the_bounds),
         cmocka_unit_test(test_random_programs_keep_their_order_and_repeat),
         cmocka_unit_test(test_random_programs_are_reproduced),

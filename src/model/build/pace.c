@@ -36,7 +36,7 @@ static int lenders_find(struct borrowing *borrowing)
     int rc = 0;
 
     array_each (step, &trace->steps)
-        if (!rc && step->number && (step->flags & (STEP_STEADY | STEP_CAPTURED)) == STEP_STEADY)
+        if (!rc && step->number && step_is_typical(step))
             rc = array_push(&candidates,
                             (struct candidate){step->end_ns - step->start_ns, step->thread,
                                                array_index(&trace->steps, step)});

@@ -137,6 +137,29 @@ static void gpu_subtract(struct model *model, int64_t each_ns)
     }
 }
 
+/* What lies between steps is counted too: it may lengthen a steady step's interval. */
+static bool step_is_left_out(const struct trace *trace, uint32_t step, uint32_t steady_steps)
+{
+    return steady_steps && step != NONE && !step_is_typical(&trace->steps.items[step]);
+}
+
+static int64_t step_overhead_ns(const struct model *model, int64_t each_ns)
+{
+    const struct trace *trace = model->trace;
+    uint32_t steady = 0;
+    double sum_ns = 0;
+
+    array_each (step, &trace->steps)
+        steady += step_is_typical(step);
+    array_each (call, &trace->calls)
+        if (!step_is_left_out(trace, call->step, steady))
+            sum_ns += model->fit->removed_ns[array_index(&trace->calls, call)];
+    array_each (op, &trace->ops)
+        if (op->kind == OP_KERNEL && !step_is_left_out(trace, op->step, steady))
+            sum_ns += (double)each_ns;
+    return (int64_t)MIN(sum_ns / MAX(steady, 1), (double)TRACE_TIME_LIMIT_NS);
+}
+
 int overhead_subtract(struct model *model, struct warnings *warnings, struct error *err)
 {
     const struct trace *trace = model->trace;
@@ -156,6 +179,7 @@ int overhead_subtract(struct model *model, struct warnings *warnings, struct err
     if (host_subtract(model, costs))
         return error_memory(err);
     gpu_subtract(model, each_ns);
+    model->step_overhead_ns = step_overhead_ns(model, each_ns);
     model->fit->overhead_guessed = costs;
     if (costs && model->overhead_ns)
         warnings_add(warnings,
