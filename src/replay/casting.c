@@ -48,7 +48,7 @@ static int steps_choose(struct graph *graph, const struct role *roles)
             continue;
 
         const struct step *step = &graph->steps.items[command->step];
-        bool timed = (step->flags & (STEP_STEADY | STEP_CAPTURED)) == STEP_STEADY;
+        bool timed = step_is_typical(step);
 
         real[command->step] = true;
         workers[step->thread] |= HAS_REAL | (timed ? HAS_TIMED : 0);
