@@ -350,7 +350,8 @@ static int holds_settle(struct bench *bench)
     struct shake *shake = bench->shake;
 
     if (!bench->options->given) {
-        diagnostic_print("that run differed; shrinking its %u delays", shake->holds.count);
+        diagnostic_print("that run differed; shrinking its %u delay%s", shake->holds.count,
+                         shake->holds.count == 1 ? "" : "s");
 
         int unaided = failure_confirm(bench, &(hold_array){0});
 
