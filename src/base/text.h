@@ -33,6 +33,12 @@ size_t text_width(const char *text);
 /* Writes TEXT as one word for a POSIX shell, in quotes if it needs them. */
 void text_print_quoted(FILE *out, const char *text);
 
+/* The ending of a noun that follows COUNT. */
+static inline const char *plural(int64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
 bool text_starts(const char *text, const char *prefix);
 bool text_ends(const char *text, const char *suffix);
 

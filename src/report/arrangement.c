@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/number.h"
+#include "base/text.h"
 #include "model/arrangement.h"
 #include "report/figures.h"
 #include "report/shorten.h"

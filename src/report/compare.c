@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/number.h"
+#include "base/text.h"
 #include "report/findings.h"
 #include "report/review.h"
 #include "report/shorten.h"

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/number.h"
+#include "base/text.h"
 
 const char *const cause_phrases[CAUSES] = {"host late",      "stream order", "event",
                                            "hardware queue", "SMs full",     "copy engine busy",

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/text.h"
 #include "report/shorten.h"
 #include "report/wording.h"
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/number.h"
+#include "base/text.h"
 #include "model/steps/marks.h"
 #include "report/findings.h"
 #include "report/shorten.h"

@@ -14,11 +14,6 @@ struct shown amount_show(double amount);
 /* A mean of times; "-" for none. */
 struct shown mean_show(double time_ns);
 
-static inline const char *plural(int64_t count)
-{
-    return count == 1 ? "" : "s";
-}
-
 /* Text that is put together piece by piece, and cut if it grows too long. Start from a zeroed one.
  */
 struct sentence {

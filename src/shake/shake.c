@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/number.h"
+#include "base/text.h"
 #include "base/time.h"
 #include "model/steps.h"
 #include "record/locate.h"
@@ -351,7 +352,7 @@ static int holds_settle(struct bench *bench)
 
     if (!bench->options->given) {
         diagnostic_print("that run differed; shrinking its %u delay%s", shake->holds.count,
-                         shake->holds.count == 1 ? "" : "s");
+                         plural(shake->holds.count));
 
         int unaided = failure_confirm(bench, &(hold_array){0});
 

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/number.h"
+#include "base/text.h"
 #include "base/time.h"
 #include "model/changes/holder.h"
 #include "model/changes/roster.h"
@@ -222,7 +223,7 @@ static void capture_report(const struct capture *capture)
         duration_show((int64_t)(capture->removed_ns / MAX(capture->steady_steps, 1))).text);
     if (capture->holder.launches > capture->steps)
         warnings_add(warnings, "--graph makes %u launches of %u step%s, as %s cut them",
-                     capture->holder.launches, capture->steps, capture->steps == 1 ? "" : "s",
+                     capture->holder.launches, capture->steps, plural(capture->steps),
                      capture->holder.intrusions ? "host waits or other threads on their streams"
                                                 : "host waits");
 }

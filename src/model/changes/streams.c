@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/number.h"
+#include "base/text.h"
 #include "model/changes/rewrite.h"
 #include "model/select/terms.h"
 #include "trace/capture/capture.h"
@@ -322,7 +323,7 @@ static int streams_add(struct rewrite *rewrite, uint32_t wanted, const struct ce
                          "work could be spread over %u. Record it with `weir record --capture`; or "
                          "mark pieces that do not depend on each other with NVTX or "
                          "record_function ranges, and name them with --independent range:NAME",
-                         census->most, census->most == 1 ? "" : "s", wanted);
+                         census->most, plural(census->most), wanted);
 
     uint32_t device =
         trace->streams.items[trace->ops.items[capture->deeds.items->op].stream].device;
