@@ -50,7 +50,11 @@ static struct assumptions variant_assumptions(const struct model *model, enum va
     if (variant == VARIANT_MILD || variant == VARIANT_HARSH)
         assumed.contention = variant == VARIANT_MILD ? 0.3 : 1.6;
     if (variant == VARIANT_QUICK)
-        assumed = (struct assumptions){1, 1 + overhead_doubt, .guessed = 0.6, .copies = 0.87,
+        assumed = (struct assumptions){.contention = 1,
+                                       .overhead = 1 + overhead_doubt,
+                                       .guessed = 0.6,
+                                       .copies = 0.87,
+                                       .locks = 0,
                                        .crowded = 0};
     if (variant == VARIANT_SLOW)
         assumed = (struct assumptions){.contention = 1,
@@ -58,6 +62,7 @@ static struct assumptions variant_assumptions(const struct model *model, enum va
                                        .guessed = 1.4,
                                        .copies = 1.12,
                                        .stalls = 1,
+                                       .locks = 1.4,
                                        .crowded = 1.5,
                                        .threaded = 0.7,
                                        .stalls_stay = true};
@@ -69,7 +74,7 @@ static bool variant_matters(const struct model *model, enum variant variant,
 {
     if (variant == VARIANT_MILD || variant == VARIANT_HARSH)
         return on->contention;
-    return on->copies || on->guessed || on->crowded || model->overhead_ns ||
+    return on->copies || on->guessed || on->locks || on->crowded || model->overhead_ns ||
            (variant == VARIANT_QUICK ? model->fit->stalls_ns > 0 : on->fading);
 }
 

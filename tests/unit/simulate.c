@@ -278,6 +278,20 @@ static void test_threads_contend_in_the_driver_and_for_the_lock(void **state)
     subject_free(&python);
 }
 
+/* What their locks cost depends on the host, and may be next to nothing. */
+static void test_the_bounds_allow_for_threads_with_cheap_locks(void **state)
+{
+    struct subject c = worker_new(0, ONE_WARP, US), python = worker_new(8 * US, ONE_WARP, US);
+
+    (void)state;
+    assert_true(outcome_of(&c, "--workers 2 --as threads").step_speedup_high > 1.95);
+    /* One thread launches while the other holds Python's lock. */
+    assert_in_range(100 * outcome_of(&python, "--workers 2 --as gil-threads").step_speedup_high,
+                    120, 170);
+    subject_free(&c);
+    subject_free(&python);
+}
+
 static void test_processes_take_turns(void **state)
 {
     struct subject subject = worker_new(0, ONE_WARP, 100 * US);
@@ -420,6 +434,7 @@ int main(void)
         cmocka_unit_test(test_a_deadlock_is_an_error),
         cmocka_unit_test(test_a_recording_never_deadlocks),
         cmocka_unit_test(test_threads_contend_in_the_driver_and_for_the_lock),
+        cmocka_unit_test(test_the_bounds_allow_for_threads_with_cheap_locks),
         cmocka_unit_test(test_processes_take_turns),
         cmocka_unit_test(test_a_gain_from_processes_is_not_promised),
         cmocka_unit_test(test_absurd_lengths_end),

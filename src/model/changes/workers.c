@@ -161,8 +161,8 @@ static int commands_copy(command_array *commands, const struct copying *copying)
 static void assumptions_report(const struct copying *copying, struct warnings *warnings)
 {
     warnings_add(warnings,
-                 "on some hosts, workers run their host code up to 2.5 times as slowly as "
-                 "one alone. No trace shows that, and only the simulator's bounds allow "
+                 "how much workers slow each other depends on the host, from hardly at all "
+                 "to 2.5 times. No trace shows that, and only the simulator's bounds allow "
                  "for it: where the host sets the pace, try two real workers");
     if (copying->kind == WORKER_PROCESSES && copying->cards < copying->workers)
         warnings_add(warnings, "processes on one GPU are taken to share it in time slices, as they "

@@ -17,17 +17,18 @@ struct assumptions {
     double guessed;    /* costs that the trace has no example of */
     double copies;     /* the time that copies to and from the host take */
     double stalls;     /* waits that nothing in the trace explains */
+    double locks;      /* what added threads pay to share the driver's locks, and Python's */
     /* Not factors: the parts that added workers add to each other's host time, as processes on one
      * card and as threads. They depend on the host's CPU, of which a trace says nothing. */
     double crowded, threaded;
     bool stalls_stay; /* the stall of an op that then ran alone does not fade with its company */
 };
 
-#define ASSUMPTIONS_BEST ((struct assumptions){1, 1, 1, 1, 1, .crowded = 0.18})
+#define ASSUMPTIONS_BEST ((struct assumptions){1, 1, 1, 1, 1, 1, .crowded = 0.18})
 
 /* What a run depended on, so that no run is spent on an assumption that changes nothing. */
 struct reliance {
-    bool contention, copies, guessed, crowded;
+    bool contention, copies, guessed, locks, crowded;
     bool fading; /* a stall that may stay has lost company */
     bool turns;  /* added processes took them on a card */
     /* The time alone of all kernels; of those in one wave that wait on memory's latency, which may

@@ -75,8 +75,8 @@ static void lock_take(struct engine *engine, struct host *host, uint32_t process
     if (!held_ns)
         return;
     if (*free_ns > host->now_ns) {
-        host->now_ns = *free_ns + (int64_t)(LOCK_HANDOVER_NS * engine->assumptions.guessed);
-        engine->reliance.guessed = true;
+        host->now_ns = *free_ns + (int64_t)(LOCK_HANDOVER_NS * engine->assumptions.locks);
+        engine->reliance.locks = true;
     }
     *free_ns = host->now_ns + host_time_ns(engine, host, held_ns);
 }
@@ -219,9 +219,9 @@ static int64_t contention_ns(struct engine *engine, struct host *host,
         rivals += other->launching_ns > host->now_ns;
     if (!rivals)
         return 0;
-    engine->reliance.guessed = true;
+    engine->reliance.locks = true;
     return (int64_t)((double)((rivals + 1) * profile_of(engine, command->stream)->contention_ns) *
-                     engine->assumptions.guessed);
+                     engine->assumptions.locks);
 }
 
 static void call_finish(struct engine *engine, struct host *host, const struct command *command)
