@@ -11,7 +11,7 @@ install(FILES share/weir.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completi
         RENAME weir)
 install(DIRECTORY share/slurm DESTINATION ${CMAKE_INSTALL_DATADIR}/weir USE_SOURCE_PERMISSIONS)
 install(DIRECTORY doc/ TYPE DOC)
-install(FILES LICENSE TYPE DOC)
+install(FILES LICENSE NOTICE TYPE DOC)
 
 set(CPACK_GENERATOR TGZ)
 find_program(DPKG_SHLIBDEPS dpkg-shlibdeps)

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-void *array_grow(void *items, uint32_t *capacity, size_t wanted, size_t item_bytes)
+void *array_try_grow(void *items, uint32_t *capacity, size_t wanted, size_t item_bytes)
 {
     size_t room = (size_t)*capacity + *capacity / 2 + 8;
 
@@ -16,16 +16,26 @@ void *array_grow(void *items, uint32_t *capacity, size_t wanted, size_t item_byt
     return items;
 }
 
-void *zeroed_new(size_t count, size_t item_bytes)
+void *zeroed_try_new(size_t count, size_t item_bytes)
 {
     return calloc(count ? count : 1, item_bytes);
 }
 
-uint32_t *indexes_new(size_t count)
+uint32_t *indexes_try_new(size_t count)
 {
-    uint32_t *indexes = zeroed_new(count, sizeof *indexes);
+    uint32_t *indexes = zeroed_try_new(count, sizeof *indexes);
 
     if (indexes)
         memset(indexes, 0xff, count * sizeof *indexes);
     return indexes;
+}
+
+void *zeroed_new(size_t count, size_t item_bytes)
+{
+    return memory_need(zeroed_try_new(count, item_bytes));
+}
+
+uint32_t *indexes_new(size_t count)
+{
+    return memory_need(indexes_try_new(count));
 }

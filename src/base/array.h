@@ -1,10 +1,13 @@
 /* Growable arrays of any type. A zeroed array is empty. Growth moves the items, so keep indexes
- * across it, not pointers. The macros evaluate their array argument more than once. */
+ * across it, not pointers. The macros evaluate their array argument more than once. Running out of
+ * memory ends the process, except in the `try` forms: see base/memory.h. */
 #pragma once
 
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
+
+#include "base/memory.h"
 
 /* The index of nothing. Indexes are 32 bits wide, and no array grows this far. */
 #define NONE UINT32_MAX
@@ -20,34 +23,37 @@
 typedef ARRAY(uint32_t) index_array;
 typedef ARRAY(int64_t) time_array;
 
-/* Makes room for MORE further items. Yields 0, or -1 when out of memory. */
-#define array_reserve(a, more)                                                                     \
+/* Makes room for MORE further items; appends a value; appends the items of the array FROM. */
+#define array_reserve(a, more) memory_check(array_try_reserve(a, more))
+#define array_push(a, ...) memory_check(array_try_push(a, __VA_ARGS__))
+#define array_append(a, from) memory_check(array_try_append(a, from))
+
+/* The same three, which yield 0, or -1 with the array unchanged when out of memory. */
+#define array_try_reserve(a, more)                                                                 \
     ({                                                                                             \
         size_t wanted_ = (size_t)(a)->count + (more);                                              \
         void *items_ = (a)->items;                                                                 \
         if (!items_ || wanted_ > (a)->capacity) {                                                  \
             uint32_t capacity_ = (a)->capacity;                                                    \
-            items_ = array_grow(items_, &capacity_, wanted_, sizeof *(a)->items);                  \
+            items_ = array_try_grow(items_, &capacity_, wanted_, sizeof *(a)->items);              \
             (a)->items = items_ ? items_ : (a)->items;                                             \
             (a)->capacity = capacity_;                                                             \
         }                                                                                          \
         items_ ? 0 : -1;                                                                           \
     })
 
-/* Appends a value. Yields 0, or -1 when out of memory. */
-#define array_push(a, ...)                                                                         \
+#define array_try_push(a, ...)                                                                     \
     ({                                                                                             \
         __typeof__(*(a)->items) value_ = (__VA_ARGS__);                                            \
-        int failed_ = array_reserve(a, 1);                                                         \
+        int failed_ = array_try_reserve(a, 1);                                                     \
         if (!failed_)                                                                              \
             (a)->items[(a)->count++] = value_;                                                     \
         failed_;                                                                                   \
     })
 
-/* Appends the items of the array FROM. Yields 0, or -1 when out of memory. */
-#define array_append(a, from)                                                                      \
+#define array_try_append(a, from)                                                                  \
     ({                                                                                             \
-        int full_ = array_reserve(a, (from)->count);                                               \
+        int full_ = array_try_reserve(a, (from)->count);                                           \
         for (uint32_t at_ = 0; !full_ && at_ < (from)->count; at_++)                               \
             (a)->items[(a)->count++] = (from)->items[at_];                                         \
         full_;                                                                                     \
@@ -82,10 +88,12 @@ typedef ARRAY(int64_t) time_array;
 #define array_free(a) (free((a)->items), (a)->items = NULL, (a)->count = (a)->capacity = 0)
 
 /* Returns ITEMS moved to room for at least WANTED, or NULL with ITEMS and CAPACITY untouched. */
-void *array_grow(void *items, uint32_t *capacity, size_t wanted, size_t item_bytes);
+void *array_try_grow(void *items, uint32_t *capacity, size_t wanted, size_t item_bytes);
 
-/* calloc() that returns NULL only when out of memory, also for a COUNT of 0. */
+/* COUNT zeroed items for the caller to free. COUNT may be 0. */
 void *zeroed_new(size_t count, size_t item_bytes);
+void *zeroed_try_new(size_t count, size_t item_bytes);
 
-/* COUNT indexes, all NONE, for the caller to free; NULL when out of memory. */
+/* COUNT indexes, all NONE, for the caller to free. */
 uint32_t *indexes_new(size_t count);
+uint32_t *indexes_try_new(size_t count);

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "base/array.h"
+#include "base/memory.h"
 #include "base/time.h"
 
 /* Starting the driver can take tens of seconds on a node with many GPUs. */
@@ -33,8 +34,7 @@ void *shared_new(size_t size_bytes)
     char *mapping =
         mmap(NULL, total_bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
-    if (mapping == MAP_FAILED)
-        return NULL;
+    memory_check(mapping == MAP_FAILED);
     memcpy(mapping, &total_bytes, sizeof total_bytes);
     return mapping + SHARED_HEADER_BYTES;
 }
@@ -103,6 +103,7 @@ static _Noreturn void child_serve(pid_t parent, child_function *serve, void *con
     uint8_t request;
 
     signals_reset();
+    memory_set_reporter(child_fail);
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent) {
         error_system(&err, errno, "cannot tie a process to its parent");
         child_fail(&err);
@@ -122,8 +123,7 @@ int child_start(struct child *child, child_function *serve, void *context, struc
     pid_t parent = getpid(), pid = -1;
     int ends[2] = {-1, -1};
 
-    if (!pulse || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) ||
-        (pid = fork()) < 0) {
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) || (pid = fork()) < 0) {
         error_fill(err, STATUS_MISSING, errno, "cannot start a process");
         if (ends[0] >= 0) {
             close(ends[0]);
@@ -218,8 +218,6 @@ int children_ask(const struct child *children, size_t count, uint8_t request, in
 
     struct pollfd *sockets = zeroed_new(count, sizeof *sockets);
 
-    if (!sockets)
-        return error_memory(err);
     for (size_t i = 0; i < count; i++) {
         /* A child that has gone shows as one when its reply is read. */
         message_send(children[i].socket, &request, sizeof request);

@@ -47,7 +47,7 @@ void child_pulse(void);
 /* In any thread of a child: fails the request with ERR, whatever the other threads are doing. */
 _Noreturn void child_fail(const struct error *err);
 
-/* Zeroed memory that children started later share with their parent. NULL when out of memory. */
+/* Zeroed memory that children started later share with their parent. */
 void *shared_new(size_t size_bytes);
 
 /* Accepts NULL. */

@@ -11,14 +11,14 @@ enum {
     TYPE_CUDA_OBJECT = 13 /* a variable, in relocatable code */
 };
 
-struct image {
+struct cubin_image {
     const char *bytes;
     size_t size;
     Elf64_Ehdr header;
 };
 
 /* Nothing in the image need be aligned. */
-static bool image_read(const struct image *image, uint64_t offset, void *out, size_t size)
+static bool image_read(const struct cubin_image *image, uint64_t offset, void *out, size_t size)
 {
     if (offset > image->size || size > image->size - offset)
         return false;
@@ -26,7 +26,7 @@ static bool image_read(const struct image *image, uint64_t offset, void *out, si
     return true;
 }
 
-static bool section_read(const struct image *image, size_t index, Elf64_Shdr *section)
+static bool section_read(const struct cubin_image *image, size_t index, Elf64_Shdr *section)
 {
     return index < image->header.e_shnum &&
            image_read(image, image->header.e_shoff + index * sizeof *section, section,
@@ -34,7 +34,8 @@ static bool section_read(const struct image *image, size_t index, Elf64_Shdr *se
 }
 
 /* NULL if the text does not end within the image. */
-static const char *text_at(const struct image *image, const Elf64_Shdr *texts, uint32_t offset)
+static const char *text_at(const struct cubin_image *image, const Elf64_Shdr *texts,
+                           uint32_t offset)
 {
     uint64_t at = texts->sh_offset + offset;
 
@@ -49,7 +50,8 @@ struct fixups {
     Elf64_Shdr sections[2]; /* with and without addends */
 };
 
-static bool holds_address(const struct image *image, const Elf64_Sym *symbol, struct fixups *fixups)
+static bool holds_address(const struct cubin_image *image, const Elf64_Sym *symbol,
+                          struct fixups *fixups)
 {
     Elf64_Shdr section;
 
@@ -83,7 +85,7 @@ static bool is_variable(const Elf64_Sym *symbol, const char *name)
 }
 
 /* False for a SYMBOL of no interest. */
-static bool symbol_describe(struct symbol *found, const struct image *image,
+static bool symbol_describe(struct symbol *found, const struct cubin_image *image,
                             const Elf64_Sym *symbol, struct fixups *fixups)
 {
     Elf64_Shdr home = {0}, texts;
@@ -109,8 +111,8 @@ static bool symbol_describe(struct symbol *found, const struct image *image,
     return true;
 }
 
-static bool symbols_visit(const struct image *image, const Elf64_Shdr *table, symbol_visitor *visit,
-                          void *context)
+static bool symbols_visit(const struct cubin_image *image, const Elf64_Shdr *table,
+                          symbol_visitor *visit, void *context)
 {
     struct fixups fixups = {0};
     Elf64_Shdr texts;
@@ -137,7 +139,7 @@ static bool symbols_visit(const struct image *image, const Elf64_Shdr *table, sy
 
 bool cubin_visit(const void *bytes, size_t size, symbol_visitor *visit, void *context)
 {
-    struct image image = {.bytes = bytes, .size = size};
+    struct cubin_image image = {.bytes = bytes, .size = size};
     Elf64_Shdr section;
 
     if (!image_read(&image, 0, &image.header, sizeof image.header) ||

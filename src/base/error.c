@@ -11,13 +11,15 @@ static void append(struct error *err, const char *text)
     snprintf(err->text + used, sizeof err->text - used, ": %.*s", (int)sizeof err->text - 3, text);
 }
 
-void error_fill(struct error *err, enum status status, int errnum, const char *format, ...)
+void error_fill_kind(struct error *err, enum status status, enum error_kind kind, int errnum,
+                     const char *format, ...)
 {
     va_list args;
 
     if (err->status != STATUS_OK)
         return;
     err->status = status;
+    err->kind = kind;
     va_start(args, format);
     vsnprintf(err->text, sizeof err->text, format, args);
     va_end(args);

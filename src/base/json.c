@@ -128,10 +128,16 @@ void json_break(struct json *json)
     json->breaks = true;
 }
 
-void json_warnings(struct json *json, const struct warnings *warnings)
+static void texts_write(struct json *json, const char *key, const text_array *texts)
 {
-    json_open_array(json, "warnings");
-    array_each (text, &warnings->texts)
+    json_open_array(json, key);
+    array_each (text, texts)
         json_string(json, NULL, *text);
     json_close_array(json);
+}
+
+void json_warnings(struct json *json, const struct warnings *warnings)
+{
+    texts_write(json, "warnings", &warnings->texts);
+    texts_write(json, "notes", &warnings->notes);
 }

@@ -34,5 +34,5 @@ void json_thousandths(struct json *json, const char *key, int64_t value);
 /* Starts the next value on a new line. */
 void json_break(struct json *json);
 
-/* Writes "warnings": [...]. */
+/* Writes "warnings" and "notes", two lists. */
 void json_warnings(struct json *json, const struct warnings *warnings);

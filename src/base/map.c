@@ -68,7 +68,7 @@ uint32_t map_get(const struct map *map, uint64_t high, uint64_t low)
     return slot && slot->used ? slot->value : NONE;
 }
 
-int map_put(struct map *map, uint64_t high, uint64_t low, uint32_t value)
+int map_try_put(struct map *map, uint64_t high, uint64_t low, uint32_t value)
 {
     if (map->count * 4 >= map->capacity * 3 && map_grow(map))
         return -1;
@@ -78,6 +78,11 @@ int map_put(struct map *map, uint64_t high, uint64_t low, uint32_t value)
     map->count += !slot->used;
     *slot = (struct map_slot){.high = high, .low = low, .value = value, .used = true};
     return 0;
+}
+
+void map_put(struct map *map, uint64_t high, uint64_t low, uint32_t value)
+{
+    memory_check(map_try_put(map, high, low, value));
 }
 
 void map_free(struct map *map)

@@ -13,8 +13,11 @@ struct map {
 /* Returns NONE when the key is absent. */
 uint32_t map_get(const struct map *map, uint64_t high, uint64_t low);
 
-/* Adds or replaces; a VALUE of NONE makes the key absent. Returns -1 when out of memory. */
-int map_put(struct map *map, uint64_t high, uint64_t low, uint32_t value);
+/* Adds or replaces; a VALUE of NONE makes the key absent. */
+void map_put(struct map *map, uint64_t high, uint64_t low, uint32_t value);
+
+/* The same, but returns -1 when out of memory. */
+int map_try_put(struct map *map, uint64_t high, uint64_t low, uint32_t value);
 
 /* Leaves MAP empty and usable. */
 void map_free(struct map *map);

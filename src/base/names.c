@@ -24,7 +24,7 @@ static uint32_t lookup(const struct names *names, const char *text, size_t size,
     }
 }
 
-uint32_t names_add_bytes(struct names *names, const char *text, size_t size)
+uint32_t names_try_add_bytes(struct names *names, const char *text, size_t size)
 {
     uint64_t serial, hash = hash_bytes(text, size);
     uint32_t name = lookup(names, text, size, hash, &serial);
@@ -32,20 +32,33 @@ uint32_t names_add_bytes(struct names *names, const char *text, size_t size)
     if (name != NONE)
         return name;
 
-    char *copy = utf8_repair(text, size);
+    char *copy = utf8_try_repair(text, size);
 
     if (!copy)
         return NONE;
     size = strlen(copy);
     hash = hash_bytes(copy, size);
     name = lookup(names, copy, size, hash, &serial);
-    if (name != NONE || array_reserve(&names->texts, 1) ||
-        map_put(&names->by_hash, hash, serial, names_count(names))) {
+    if (name != NONE || array_try_reserve(&names->texts, 1) ||
+        map_try_put(&names->by_hash, hash, serial, names_count(names))) {
         free(copy);
         return name;
     }
     names->texts.items[names->texts.count++] = copy;
     return names->texts.count;
+}
+
+uint32_t names_try_add(struct names *names, const char *text)
+{
+    return names_try_add_bytes(names, text, strlen(text));
+}
+
+uint32_t names_add_bytes(struct names *names, const char *text, size_t size)
+{
+    uint32_t name = names_try_add_bytes(names, text, size);
+
+    memory_check(name == NONE);
+    return name;
 }
 
 uint32_t names_add(struct names *names, const char *text)

@@ -10,10 +10,13 @@ struct names {
     struct map by_hash;
 };
 
-/* The index of TEXT, which is added if new; NONE when out of memory. Bytes that are not UTF-8,
- * and NULs, become U+FFFD. */
+/* The index of TEXT, which is added if new. Bytes that are not UTF-8, and NULs, become U+FFFD. */
 uint32_t names_add(struct names *names, const char *text);
 uint32_t names_add_bytes(struct names *names, const char *text, size_t size);
+
+/* The same, but they return NONE when out of memory. */
+uint32_t names_try_add(struct names *names, const char *text);
+uint32_t names_try_add_bytes(struct names *names, const char *text, size_t size);
 
 /* The index of TEXT, or NONE. */
 uint32_t names_find(const struct names *names, const char *text);

@@ -18,3 +18,6 @@
 /* Each reads all of TEXT, and is false unless that is a number from LOW to HIGH. */
 bool integer_parse(const char *text, int64_t low, int64_t high, int64_t *value);
 bool real_parse(const char *text, double low, double high, double *value);
+
+/* The same for a ratio, which may be written as 0.5, 0.5x or 50%. */
+bool ratio_parse(const char *text, double low, double high, double *value);

@@ -12,6 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/array.h"
 #include "base/map.h"
 #include "base/text.h"
 #include "base/time.h"
@@ -20,6 +21,7 @@ struct outfile {
     struct outfile *next;
     FILE *stream; /* locked for as long as its writer lives */
     pid_t writer;
+    mode_t mode;                /* the most that the committed file allows */
     bool pending;               /* the temporary file exists */
     char path[PATH_MAX];        /* as the user wrote it */
     char destination[PATH_MAX]; /* with links followed */
@@ -76,6 +78,21 @@ static void leftovers_remove(const char *folder, const char *prefix)
     closedir(dir);
 }
 
+/* A file that replaces another takes its group and mode, before anything is written to it. Its
+ * owner can still read and write it until the commit. Not every file system has modes. */
+static void access_inherit(struct outfile *out, int fd)
+{
+    struct stat old;
+
+    out->mode = ACCESSPERMS;
+    if (stat(out->destination, &old))
+        return;
+    out->mode = old.st_mode & ACCESSPERMS;
+    if (fchown(fd, -1, old.st_gid))
+        out->mode &= ~S_IRWXG;
+    fchmod(fd, out->mode | S_IRUSR | S_IWUSR);
+}
+
 /* Returns the new file, locked, or -1 with errno set. */
 static int temporary_create(struct outfile *out)
 {
@@ -110,12 +127,9 @@ struct outfile *outfile_open(const char *path, const char *const *inputs, struct
     if (outfile_check(path, inputs, err))
         return NULL;
 
-    struct outfile *out = calloc(1, sizeof *out);
+    struct outfile *out = zeroed_new(1, sizeof *out);
 
-    if (!out) {
-        error_memory(err);
-        return NULL;
-    }
+    memory_add_cleanup(outfile_abandon_all);
     snprintf(out->path, sizeof out->path, "%s", path);
     if (!realpath(path, out->destination))
         snprintf(out->destination, sizeof out->destination, "%s", path);
@@ -141,6 +155,7 @@ struct outfile *outfile_open(const char *path, const char *const *inputs, struct
         outfile_close(out);
         return NULL;
     }
+    access_inherit(out, fd);
     return out;
 }
 
@@ -161,6 +176,10 @@ const char *outfile_path(const struct outfile *out)
 
 int outfile_commit(struct outfile *out, struct error *err)
 {
+    struct stat written;
+
+    if (!fstat(fileno(out->stream), &written) && written.st_mode & ACCESSPERMS & ~out->mode)
+        fchmod(fileno(out->stream), written.st_mode & out->mode);
     if (fflush(out->stream) || ferror(out->stream) || fsync(fileno(out->stream)) ||
         rename(out->temporary, out->destination))
         return error_system(err, errno, "cannot write %s", out->path);

@@ -1,6 +1,6 @@
 /* An output file that appears complete or not at all. It is written under a hidden name beside its
  * destination, and renamed. A hidden file whose writer was killed is removed by the next writer of
- * that destination. Not for use from several threads. */
+ * that destination. A file that is replaced keeps its mode. Not for use from several threads. */
 #pragma once
 
 #include <stdio.h>

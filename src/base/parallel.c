@@ -7,7 +7,7 @@
 #include "base/array.h"
 #include "base/number.h"
 
-struct queue {
+struct job_queue {
     parallel_job *job;
     void *context;
     pthread_mutex_t lock; /* for the rest */
@@ -15,7 +15,7 @@ struct queue {
     struct error err;
 };
 
-static bool queue_take(struct queue *queue, size_t *index)
+static bool queue_take(struct job_queue *queue, size_t *index)
 {
     pthread_mutex_lock(&queue->lock);
     *index = queue->next++;
@@ -28,7 +28,7 @@ static bool queue_take(struct queue *queue, size_t *index)
 
 static void *queue_drain(void *argument)
 {
-    struct queue *queue = argument;
+    struct job_queue *queue = argument;
 
     for (size_t index; queue_take(queue, &index);) {
         struct error err = {0};
@@ -55,7 +55,7 @@ static size_t cores_count(void)
 int parallel_run(parallel_job *job, void *context, size_t count, size_t thread_limit,
                  struct error *err)
 {
-    struct queue queue = {job, context, PTHREAD_MUTEX_INITIALIZER, .end = count};
+    struct job_queue queue = {job, context, PTHREAD_MUTEX_INITIALIZER, .end = count};
     size_t cores = cores_count(), wanted = MIN(MIN(cores, thread_limit), count), started = 0;
     pthread_t *threads = zeroed_new(wanted, sizeof *threads);
 

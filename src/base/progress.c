@@ -14,7 +14,7 @@
 struct progress progress_new(void)
 {
     return (struct progress){.verb = "reading",
-                             .subject = "",
+                             .what = "",
                              .next_ns = time_now_ns() + QUIET_NS,
                              .enabled = isatty(STDERR_FILENO)};
 }
@@ -22,10 +22,10 @@ struct progress progress_new(void)
 /* The line is kept short, as one that wraps cannot be erased. */
 static void line_show(struct progress *progress, const char *verb, const char *amount)
 {
-    const char *slash = strrchr(progress->subject, '/');
+    const char *slash = strrchr(progress->what, '/');
     char line[96];
 
-    snprintf(line, sizeof line, "weir: %s %.48s %s", verb, slash ? slash + 1 : progress->subject,
+    snprintf(line, sizeof line, "weir: %s %.48s %s", verb, slash ? slash + 1 : progress->what,
              amount);
     fputs(ERASE_LINE, stderr);
     text_print(stderr, line);

@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 struct progress {
-    const char *verb, *subject; /* borrowed; "reading" unless it is changed, and what */
+    const char *verb, *what; /* borrowed; the verb is "reading" unless it is changed */
     int64_t next_ns;
     bool enabled, shown;
 };

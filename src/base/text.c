@@ -4,7 +4,48 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/memory.h"
 #include "base/number.h"
+
+char *text_copy(const char *text)
+{
+    return memory_need(strdup(text));
+}
+
+char *text_copy_bytes(const char *text, size_t size)
+{
+    return memory_need(strndup(text, size));
+}
+
+char *text_vformat(const char *format, va_list args)
+{
+    char *text;
+
+    return memory_need(vasprintf(&text, format, args) < 0 ? NULL : text);
+}
+
+char *text_format(const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+
+    char *text = text_vformat(format, args);
+
+    va_end(args);
+    return text;
+}
+
+FILE *text_buffer_open(struct text_buffer *buffer)
+{
+    return buffer->stream = memory_need(open_memstream(&buffer->text, &buffer->size));
+}
+
+char *text_buffer_close(struct text_buffer *buffer)
+{
+    memory_check(ferror(buffer->stream) || fclose(buffer->stream));
+    return memory_need(buffer->text);
+}
 
 size_t utf8_decode(const char *text, size_t size, uint32_t *code)
 {
@@ -49,13 +90,18 @@ static size_t repair_into(char *out, const char *text, size_t size)
     return used;
 }
 
-char *utf8_repair(const char *text, size_t size)
+char *utf8_try_repair(const char *text, size_t size)
 {
     char *copy = malloc(repair_into(NULL, text, size) + 1);
 
     if (copy)
         copy[repair_into(copy, text, size)] = '\0';
     return copy;
+}
+
+char *utf8_repair(const char *text, size_t size)
+{
+    return memory_need(utf8_try_repair(text, size));
 }
 
 bool text_is_control(uint32_t code)

@@ -1,18 +1,38 @@
 /* Text that comes from users and traces, and may hold anything. */
 #pragma once
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
+
+/* strdup(), strndup(), asprintf() and vasprintf() that cannot fail. The caller frees the result. */
+char *text_copy(const char *text);
+char *text_copy_bytes(const char *text, size_t size);
+char *text_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
+char *text_vformat(const char *format, va_list args) __attribute__((format(printf, 1, 0)));
+
+/* A string that is written through a stream. It must not move while it is open. */
+struct text_buffer {
+    FILE *stream;
+    char *text;
+    size_t size;
+};
+
+FILE *text_buffer_open(struct text_buffer *buffer);
+
+/* Returns what was written, for the caller to free. BUFFER->size stays valid. */
+char *text_buffer_close(struct text_buffer *buffer);
 
 /* Decodes the character that the SIZE > 0 bytes at TEXT start with. Returns its length, or 0 if
  * they start with no valid one. */
 size_t utf8_decode(const char *text, size_t size, uint32_t *code);
 
 /* A terminated copy for the caller to free, with U+FFFD for each NUL and each byte that is not
- * UTF-8. NULL when out of memory. */
+ * UTF-8. The second returns NULL when out of memory. */
 char *utf8_repair(const char *text, size_t size);
+char *utf8_try_repair(const char *text, size_t size);
 
 /* Whether a terminal might obey the character CODE in place of showing it. */
 bool text_is_control(uint32_t code);

@@ -37,17 +37,22 @@ void time_sleep(int64_t duration_ns)
 
 int duration_parse(const char *text, int64_t *duration_ns, struct error *err)
 {
+    /* The micro sign and the Greek letter look alike, and keyboards give either. */
     static const struct {
         const char *name;
         double ns;
-    } units[] = {{"ns", 1},  {"us", 1e3}, {"µs", 1e3},   {"ms", 1e6},
-                 {"s", 1e9}, {"m", 60e9}, {"min", 60e9}, {"h", 3600e9}};
+    } units[] = {{"ns", 1},        {"nsec", 1},       {"us", 1e3},   {"usec", 1e3},
+                 {"\u00b5s", 1e3}, {"\u03bcs", 1e3},  {"ms", 1e6},   {"msec", 1e6},
+                 {"s", 1e9},       {"sec", 1e9},      {"secs", 1e9}, {"second", 1e9},
+                 {"seconds", 1e9}, {"m", 60e9},       {"min", 60e9}, {"mins", 60e9},
+                 {"minute", 60e9}, {"minutes", 60e9}, {"h", 3600e9}, {"hour", 3600e9},
+                 {"hours", 3600e9}};
     const double limit_ns = 30 * 24 * 3600e9;
     char *unit;
     double number = strtod(text, &unit);
 
     for (size_t i = 0; unit != text && i < LENGTH(units); i++) {
-        bool named = !strcmp(unit + (*unit == ' '), units[i].name) || (number == 0 && !*unit);
+        bool named = !strcasecmp(unit + (*unit == ' '), units[i].name) || (number == 0 && !*unit);
 
         if (named && number >= 0 && number * units[i].ns <= limit_ns) {
             *duration_ns = llround(number * units[i].ns);

@@ -1,6 +1,7 @@
 /* weir advise */
 #include "base/text.h"
-#include "cli/question.h"
+#include "cli/common/text_output.h"
+#include "cli/common/whatif_args.h"
 #include "report/advice.h"
 
 enum {
@@ -8,8 +9,9 @@ enum {
     OPTION_REPLAY,
 };
 
-struct arguments {
-    struct question question;
+struct advise_args {
+    struct whatif_args whatif;
+    struct recording recording;
     bool replay;
 };
 
@@ -23,30 +25,32 @@ static const struct argp_option options[] = {
 };
 
 static const struct argp_child children[] = {
-    {.argp = &question_argp},
-    {.argp = &question_replay_argp},
+    {.argp = &whatif_argp},
+    {.argp = &whatif_replay_argp},
+    {.argp = &recording_output_argp},
     {0},
 };
 
 static error_t option_parse(int key, char *arg, struct argp_state *state)
 {
-    struct arguments *arguments = state->input;
+    struct advise_args *arguments = state->input;
     struct error err = {0};
 
     switch (key) {
     case ARGP_KEY_INIT:
-        question_share(state, children, &arguments->question);
+        whatif_share(state, children, &arguments->whatif);
+        state->child_inputs[2] = &arguments->recording;
         return 0;
     case OPTION_INDEPENDENT:
-        if (setting_add(&arguments->question.setting, CHANGE_INDEPENDENT, arg, &err))
+        if (setting_add(&arguments->whatif.setting, CHANGE_INDEPENDENT, arg, &err))
             return cli_refuse(state, &err);
         return 0;
     case OPTION_REPLAY:
         arguments->replay = true;
         return 0;
     case ARGP_KEY_END:
-        if (arguments->question.replay_option && !arguments->replay)
-            argp_error(state, "%s needs --replay", arguments->question.replay_option);
+        if (arguments->whatif.replay_option && !arguments->replay)
+            argp_error(state, "%s needs --replay", arguments->whatif.replay_option);
         return 0;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -56,11 +60,13 @@ static error_t option_parse(int key, char *arg, struct argp_state *state)
 static const struct argp argp = {
     .options = options,
     .parser = option_parse,
-    .args_doc = "TRACE",
+    .args_doc = "TRACE" RECORDING_ARGS_DOC,
     .doc = "Simulates the changes that might help the program in TRACE, and ranks them by their "
            "gain: a CUDA graph, more or fewer streams, more queues, each blocking call removed, "
-           "pinned copies, a faster host, and each top kernel made faster."
-           "\vExample:\n  weir advise branches.sqlite --independent range:branch",
+           "pinned copies, and half the time for the host, its costliest ranges, the top kernels "
+           "and copies, and communication. Then it tries the best of them together."
+           "\vExamples:\n  weir advise -- python train.py\n  weir advise branches.sqlite "
+           "--independent range:branch",
     .children = children,
 };
 
@@ -72,83 +78,85 @@ static void option_print(FILE *out, const char *option, const char *value)
     }
 }
 
-/* What makes another command load the same model, for the caller to free; NULL without memory. */
-static char *subject_arguments_new(const struct subject *subject)
+/* What makes another command load the same model, for the caller to free. */
+static char *input_arguments_new(const struct input *input)
 {
-    char *text = NULL;
-    size_t size;
-    FILE *out = open_memstream(&text, &size);
+    struct text_buffer buffer;
+    FILE *out = text_buffer_open(&buffer);
 
-    if (!out)
-        return NULL;
-    fputs(*subject->path == '-' && subject->path[1] ? "./" : "", out);
-    text_print_quoted(out, subject->path);
-    option_print(out, "--step", subject->step);
-    option_print(out, "--gpu-profile", subject->options.gpu_profile);
-    fputs(subject->options.keep_overhead ? " --keep-overhead" : "", out);
-    if (!fclose(out))
-        return text;
-    free(text);
-    return NULL;
+    fputs(*input->path == '-' && input->path[1] ? "./" : "", out);
+    text_print_quoted(out, input->path);
+    option_print(out, "--step", input->step);
+    option_print(out, "--gpu-profile", input->options.gpu_profile);
+    fputs(input->options.keep_overhead ? " --keep-overhead" : "", out);
+    return text_buffer_close(&buffer);
 }
 
-static int advice_confirm(struct question *question, const struct advice *advice, struct error *err)
+static int advice_confirm(struct whatif_args *whatif, const struct advice *advice,
+                          struct error *err)
 {
     if (!advice->advised) {
-        warnings_add(&question->subject.warnings, "nothing was replayed, as nothing is advised");
+        warnings_add(&whatif->input.warnings, "nothing was replayed, as nothing is advised");
         return 0;
     }
-    if (setting_expand(&advice->ideas.items->setting, &question->settings, err))
+    if (setting_expand(&advice->ideas.items->setting, &whatif->settings, err))
         return -1;
-    return question_replay(question, false, err);
+    return whatif_replay(whatif, false, err);
 }
 
 /* The other advice needs no GPU, and so does not fail for want of one. */
-static void footprints_try(struct subject *subject)
+static void footprints_try(struct input *input)
 {
     struct error err = {0};
 
-    if (subject->trace->capture && footprints_need(subject, NULL, &err))
-        warnings_add(&subject->warnings, "without footprints, more streams are only a guess: %s",
+    if (input->trace->capture && footprints_need(input, NULL, &err))
+        warnings_add(&input->warnings, "without footprints, more streams are only a guess: %s",
                      err.text);
 }
 
-static int advice_give(struct arguments *arguments, struct advice *advice, struct error *err)
+static int advice_give(struct advise_args *arguments, struct advice *advice, struct error *err)
 {
-    struct question *question = &arguments->question;
-    struct subject *subject = &question->subject;
+    struct whatif_args *whatif = &arguments->whatif;
+    struct input *input = &whatif->input;
 
-    if (subject_load(subject, err))
+    if (input_load(input, err))
         return -1;
-    footprints_try(subject);
-    if (advice_find(advice, subject->model, &question->setting, &subject->warnings, err) ||
-        (arguments->replay && advice_confirm(question, advice, err)))
+    footprints_try(input);
+    if (advice_find(advice, input->model, &whatif->setting, &input->warnings, err) ||
+        (arguments->replay && advice_confirm(whatif, advice, err)))
         return -1;
 
-    char *quoted = subject_arguments_new(subject);
+    char *quoted = input_arguments_new(input);
     const struct advice_report report = {
-        .model = subject->model,
+        .model = input->model,
         .advice = advice,
-        .replayed = question->answer.changed.count ? &question->answer : NULL,
+        .replayed = whatif->answer.changed.count ? &whatif->answer : NULL,
         .arguments = quoted,
-        .warnings = &subject->warnings,
+        .warnings = &input->warnings,
     };
-    int rc = quoted ? (question->json ? advice_print_json : advice_print)(&report, stdout, err)
-                    : error_memory(err);
+    FILE *text = text_output(whatif->json);
 
+    if (text)
+        advice_print(&report, text);
+    if (whatif->json)
+        advice_print_json(&report, stdout);
     free(quoted);
-    return rc;
+    return 0;
 }
 
 int cmd_advise(int argc, char **argv, struct error *err)
 {
-    struct arguments arguments = {.question = QUESTION_BLANK};
+    struct advise_args arguments = {.whatif = WHATIF_ARGS_BLANK};
     struct advice advice = {0};
-    int rc = cli_parse(&argp, argc, argv, 0, &arguments, err);
+    int rc = recording_parse(&arguments.recording, &argp, argc, argv, &arguments, err)
+                 ?: recording_settle(&arguments.recording, err);
 
-    if (!rc)
+    if (!rc && recording_is_due(&arguments.recording))
+        rc = input_record(&arguments.whatif.input, &arguments.recording, RECORDING_PACE_AND_CAPTURE,
+                          arguments.whatif.json, err);
+    else if (!rc)
         rc = advice_give(&arguments, &advice, err);
     advice_free(&advice);
-    question_close(&arguments.question);
+    whatif_close(&arguments.whatif);
     return rc;
 }

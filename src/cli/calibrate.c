@@ -2,15 +2,16 @@
 #include <string.h>
 
 #include "base/json.h"
-#include "cli/cli.h"
-#include "replay/calibrate.h"
+#include "base/text.h"
+#include "cli/common/cli.h"
+#include "gpu/calibrate.h"
 
 enum {
     OPTION_DEVICE = 256,
     OPTION_JSON,
 };
 
-struct arguments {
+struct calibrate_arguments {
     const char *output;
     int device;
     bool json;
@@ -18,7 +19,7 @@ struct arguments {
 
 static error_t option_parse(int key, char *arg, struct argp_state *state)
 {
-    struct arguments *arguments = state->input;
+    struct calibrate_arguments *arguments = state->input;
 
     switch (key) {
     case 'o':
@@ -50,21 +51,15 @@ static const struct argp argp = {
 };
 
 /* Made from the text of the profile's file, so that the two have the same keys. */
-static int json_print(const struct gpu_profile *profile, const struct warnings *warnings,
-                      struct error *err)
+static void json_print(const struct gpu_profile *profile, const struct warnings *warnings)
 {
     struct json json = {.out = stdout};
-    char *text = NULL;
-    size_t size;
-    FILE *file = open_memstream(&text, &size);
+    struct text_buffer buffer;
 
-    if (!file)
-        return error_memory(err);
-    gpu_profile_write(profile, file);
-    if (fclose(file)) {
-        free(text);
-        return error_memory(err);
-    }
+    gpu_profile_write(profile, text_buffer_open(&buffer));
+
+    char *text = text_buffer_close(&buffer);
+
     json_open_object(&json, NULL);
     json_string(&json, "name", profile->name);
     for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
@@ -76,26 +71,26 @@ static int json_print(const struct gpu_profile *profile, const struct warnings *
     json_warnings(&json, warnings);
     json_close_object(&json);
     free(text);
-    return 0;
 }
 
 int cmd_calibrate(int argc, char **argv, struct error *err)
 {
-    struct arguments arguments = {0};
+    struct calibrate_arguments arguments = {0};
     struct warnings warnings = {0};
     struct gpu_profile profile;
     struct outfile *out = NULL;
     int rc = -1;
 
     if (cli_parse(&argp, argc, argv, 0, &arguments, err) ||
-        (arguments.output && !(out = outfile_open(arguments.output, NULL, err))) ||
+        (arguments.output &&
+         !(out = output_open(arguments.output, OUTPUT_GPU_PROFILE, NULL, err))) ||
         gpu_calibrate(&profile, arguments.device, &warnings, err))
         goto done;
     warnings_print(&warnings);
     if (!arguments.json)
         gpu_profile_write(&profile, stdout);
-    else if (json_print(&profile, &warnings, err))
-        goto done;
+    else
+        json_print(&profile, &warnings);
     if (out)
         gpu_profile_write(&profile, outfile_stream(out));
     rc = out ? outfile_commit(out, err) : STATUS_OK;

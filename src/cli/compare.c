@@ -1,28 +1,32 @@
 /* weir compare: what changed between two traces, and whether that is a regression. */
-#include "model/compare.h"
+#include "model/analysis/compare/compare.h"
+#include <string.h>
+
 #include "base/number.h"
-#include "cli/subject.h"
-#include "report/review.h"
+#include "cli/common/input.h"
+#include "cli/common/text_output.h"
+#include "report/breakdown.h"
 
 #define DEFAULT_THRESHOLD 0.05
 
 enum {
     OPTION_THRESHOLD = 256,
+    OPTION_IGNORE_IDLE,
     OPTION_TOP,
     OPTION_JSON,
 };
 
-struct arguments {
-    struct subject common; /* the options that both traces share */
+struct compare_arguments {
+    struct input common; /* the options that both traces share */
     const char *paths[2];
-    double threshold;
+    struct comparison_options options;
     uint32_t rows;
     bool json;
 };
 
 static error_t option_parse(int key, char *arg, struct argp_state *state)
 {
-    struct arguments *arguments = state->input;
+    struct compare_arguments *arguments = state->input;
     struct error err = {0};
 
     switch (key) {
@@ -30,11 +34,14 @@ static error_t option_parse(int key, char *arg, struct argp_state *state)
         state->child_inputs[0] = &arguments->common;
         return 0;
     case OPTION_THRESHOLD:
-        if (real_parse(arg, 0, 1, &arguments->threshold))
+        if (ratio_parse(arg, 0, 1, &arguments->options.threshold))
             return 0;
         error_set(&err, STATUS_INPUT,
-                  "--threshold takes a share from 0 to 1, such as 0.05, not '%s'", arg);
+                  "--threshold takes a share from 0 to 1, such as 0.05 or 5%%, not '%s'", arg);
         return cli_refuse(state, &err);
+    case OPTION_IGNORE_IDLE:
+        arguments->options.ignore_idle = true;
+        return 0;
     case OPTION_TOP:
         arguments->rows = cli_integer(state, "--top", arg, 1, INT32_MAX);
         return 0;
@@ -60,71 +67,95 @@ static const struct argp argp = {
         (const struct argp_option[]){
             {"threshold", OPTION_THRESHOLD, "SHARE", 0,
              "The share of A's throughput that B may lose (default: 0.05)", 0},
+            {"ignore-idle", OPTION_IGNORE_IDLE, NULL, 0,
+             "Leave out irregular pauses, as a server's waits for requests", 0},
             {"top", OPTION_TOP, "N", 0, "Show N rows of each list (default: 5)", 0},
             {"json", OPTION_JSON, NULL, 0, "Print everything as JSON", 0},
             {0},
         },
     .parser = option_parse,
-    .children = (const struct argp_child[]){{&subject_options_argp, 0, NULL, 0}, {0}},
+    .children = (const struct argp_child[]){{&input_options_argp, 0, NULL, 0}, {0}},
     .args_doc = "A B",
-    .doc =
-        "Compare the steady steps of two traces. The exit status is 1 if B's throughput is below "
-        "A's by more than both the threshold and the noise."
-        "\vExample:\n  weir compare main.sqlite branch.sqlite --threshold 0.03",
+    .doc = "Compare all the time of two traces' loops. The exit status is 0 if B has not lost more "
+           "than the threshold of A's throughput, 1 if it has, and 4 if the traces cannot tell."
+           "\vExample:\n  weir compare main.sqlite branch.sqlite --threshold 0.03",
 };
 
-/* Studies trace number SIDE, and moves its warnings to WARNINGS under its letter. */
-static int side_load(struct subject *subject, struct study *study, int side,
-                     struct warnings *warnings, struct error *err)
+static int side_load(struct input *input, struct report_data *data, struct error *err)
 {
     const struct scope_options steady = {0};
-    bool failed = subject_load(subject, err) ||
-                  study_make(study, subject->model, &steady, &subject->warnings, err);
 
-    array_each (text, &subject->warnings.texts)
-        warnings_add(warnings, "%c: %s", "AB"[side], *text);
-    warnings_free(&subject->warnings);
-    return failed ? -1 : 0;
+    return input_load(input, err)
+               ?: report_data_build(data, input->model, &steady, &input->warnings, err);
 }
 
-static int comparison_run(const struct arguments *arguments, const struct study studies[2],
-                          struct warnings *warnings, struct error *err)
+static bool has_warning(const struct input *input, const char *text)
+{
+    array_each (known, &input->warnings.texts)
+        if (!strcmp(*known, text))
+            return true;
+    return false;
+}
+
+/* Moves the warnings of both INPUTS to WARNINGS, under the letters of those that have them. */
+static void warnings_gather(struct warnings *warnings, struct input inputs[2])
+{
+    static const char *const letters[] = {"A", "B"};
+
+    for (int side = 0; side < 2; side++) {
+        array_each (text, &inputs[side].warnings.texts)
+            warnings_add(warnings, "%s: %s",
+                         has_warning(&inputs[!side], *text) ? "A and B" : letters[side], *text);
+        array_each (text, &inputs[side].warnings.notes)
+            warnings_note(warnings, "%s: %s", letters[side], *text);
+    }
+    warnings_free(&inputs[0].warnings);
+    warnings_free(&inputs[1].warnings);
+}
+
+static int comparison_run(const struct compare_arguments *arguments,
+                          const struct report_data data[2], struct warnings *warnings,
+                          struct error *err)
 {
     struct comparison comparison = {0};
-    int rc =
-        comparison_make(&comparison, &studies[0], &studies[1], arguments->threshold, warnings, err);
+    int rc = comparison_make(&comparison, &data[0], &data[1], &arguments->options, warnings, err);
+    FILE *text = text_output(arguments->json);
 
     if (!rc && arguments->json)
         comparison_print_json(stdout, &comparison, arguments->paths, warnings);
-    else if (!rc)
-        rc = comparison_print(stdout, &comparison, arguments->paths, arguments->rows, err);
+    if (!rc && text)
+        comparison_print(text, &comparison, arguments->paths, arguments->rows);
     if (!rc && comparison.judgement == JUDGEMENT_REGRESSION)
         rc = STATUS_FINDING;
+    else if (!rc && comparison.judgement == JUDGEMENT_UNKNOWN)
+        rc = STATUS_UNDECIDED;
     comparison_free(&comparison);
     return rc;
 }
 
 int cmd_compare(int argc, char **argv, struct error *err)
 {
-    struct arguments arguments = {.threshold = DEFAULT_THRESHOLD, .rows = REVIEW_ROWS};
+    struct compare_arguments arguments = {.options.threshold = DEFAULT_THRESHOLD,
+                                          .rows = BREAKDOWN_ROWS};
 
     if (cli_parse(&argp, argc, argv, 0, &arguments, err))
         return -1;
 
-    struct subject subjects[2] = {arguments.common, arguments.common};
-    struct study studies[2] = {0};
+    struct input inputs[2] = {arguments.common, arguments.common};
+    struct report_data data[2] = {0};
     struct warnings warnings = {0};
     int rc = 0;
 
     for (int side = 0; !rc && side < 2; side++) {
-        subjects[side].path = arguments.paths[side];
-        rc = side_load(&subjects[side], &studies[side], side, &warnings, err);
+        inputs[side].path = arguments.paths[side];
+        rc = side_load(&inputs[side], &data[side], err);
     }
+    warnings_gather(&warnings, inputs);
     if (!rc)
-        rc = comparison_run(&arguments, studies, &warnings, err);
+        rc = comparison_run(&arguments, data, &warnings, err);
     for (int side = 0; side < 2; side++) {
-        study_free(&studies[side]);
-        subject_close(&subjects[side]);
+        report_data_free(&data[side]);
+        input_close(&inputs[side]);
     }
     warnings_print(&warnings);
     warnings_free(&warnings);

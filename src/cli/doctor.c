@@ -1,18 +1,18 @@
 /* weir doctor: what this machine can do, and what it lacks. */
 #include "base/json.h"
 #include "base/time.h"
-#include "cli/cli.h"
-#include "footprint/footprint.h"
-#include "record/locate.h"
-#include "replay/checkup.h"
-#include "report/table.h"
+#include "cli/common/cli.h"
+#include "gpu/system_probe.h"
+#include "record/launcher/locate.h"
+#include "replay/footprint/footprint.h"
+#include "report/format/table.h"
 
 enum {
     OPTION_JSON = 256
 };
 
-struct findings {
-    struct checkup machine;
+struct doctor_report {
+    struct system_probe machine;
     struct error recorder, sanitizer;
     char recorder_path[PATH_MAX];
 };
@@ -34,7 +34,7 @@ static error_t option_parse(int key, char *arg, struct argp_state *state)
 static const struct argp argp = {
     .options =
         (const struct argp_option[]){
-            {"json", OPTION_JSON, NULL, 0, "Print the findings as JSON", 0},
+            {"json", OPTION_JSON, NULL, 0, "Print the report as JSON", 0},
             {0},
         },
     .parser = option_parse,
@@ -63,26 +63,26 @@ static void part_json_open(struct json *json, const char *key, const struct erro
     json_string(json, "problem", problem_of(part));
 }
 
-static void cards_json_print(struct json *json, const struct checkup *machine)
+static void gpus_json_print(struct json *json, const struct system_probe *machine)
 {
     json_open_array(json, "gpus");
-    for (const struct card_facts *card = machine->cards;
-         card < machine->cards + machine->card_count; card++) {
+    for (const struct gpu_facts *gpu = machine->gpus; gpu < machine->gpus + machine->gpu_count;
+         gpu++) {
         json_open_object(json, NULL);
-        json_string(json, "name", card->name);
-        json_integer(json, "compute_major", card->compute_major);
-        json_integer(json, "compute_minor", card->compute_minor);
-        json_integer(json, "sm_count", card->sm_count);
-        json_integer(json, "memory_bytes", card->memory_bytes);
-        json_boolean(json, "exclusive", card->exclusive);
+        json_string(json, "name", gpu->name);
+        json_integer(json, "compute_major", gpu->compute_major);
+        json_integer(json, "compute_minor", gpu->compute_minor);
+        json_integer(json, "sm_count", gpu->sm_count);
+        json_integer(json, "memory_bytes", gpu->memory_bytes);
+        json_boolean(json, "exclusive", gpu->exclusive);
         json_close_object(json);
     }
     json_close_array(json);
 }
 
-static void json_print(const struct findings *findings, const struct ability *abilities)
+static void json_print(const struct doctor_report *report, const struct ability *abilities)
 {
-    const struct checkup *machine = &findings->machine;
+    const struct system_probe *machine = &report->machine;
     struct json json = {.out = stdout};
 
     json_open_object(&json, NULL);
@@ -90,17 +90,17 @@ static void json_print(const struct findings *findings, const struct ability *ab
     json_string(&json, "cuda_version",
                 machine->driver_version ? version_show(machine->driver_version).text : NULL);
     json_close_object(&json);
-    cards_json_print(&json, machine);
+    gpus_json_print(&json, machine);
     part_json_open(&json, "kernels", &machine->kernels);
     json_close_object(&json);
     part_json_open(&json, "cupti", &machine->cupti);
     json_string(&json, "path", machine->cupti.status ? NULL : machine->cupti_path);
     json_integer(&json, "api_version", machine->cupti_version);
     json_close_object(&json);
-    part_json_open(&json, "recorder", &findings->recorder);
-    json_string(&json, "path", findings->recorder.status ? NULL : findings->recorder_path);
+    part_json_open(&json, "recorder", &report->recorder);
+    json_string(&json, "path", report->recorder.status ? NULL : report->recorder_path);
     json_close_object(&json);
-    part_json_open(&json, "sanitizer", &findings->sanitizer);
+    part_json_open(&json, "sanitizer", &report->sanitizer);
     json_close_object(&json);
     json_open_object(&json, "can");
     for (const struct ability *ability = abilities; ability->key; ability++)
@@ -116,55 +116,53 @@ static bool part_row_start(struct table *table, const char *title, const struct 
     return !part->status;
 }
 
-static int text_print_all(const struct findings *findings, const struct ability *abilities,
-                          struct error *err)
+static void text_print_all(const struct doctor_report *report, const struct ability *abilities)
 {
-    const struct checkup *machine = &findings->machine;
+    const struct system_probe *machine = &report->machine;
     struct table parts = {.columns = "lll"}, commands = {.columns = "ll"};
 
     if (part_row_start(&parts, "driver", &machine->driver))
         table_cell(&parts, "for CUDA up to %s", version_show(machine->driver_version).text);
-    for (uint32_t i = 0; i < machine->card_count; i++) {
-        const struct card_facts *card = &machine->cards[i];
+    for (uint32_t i = 0; i < machine->gpu_count; i++) {
+        const struct gpu_facts *gpu = &machine->gpus[i];
 
         table_cell(&parts, "GPU %u", i);
         table_cell(&parts, "ok");
-        table_cell(&parts, "%s, compute capability %u.%u, %u SMs, %s%s", card->name,
-                   card->compute_major, card->compute_minor, card->sm_count,
-                   size_show(card->memory_bytes).text,
-                   card->exclusive ? ", one process at a time" : "");
+        table_cell(&parts, "%s, compute capability %u.%u, %u SMs, %s%s", gpu->name,
+                   gpu->compute_major, gpu->compute_minor, gpu->sm_count,
+                   size_show(gpu->memory_bytes).text,
+                   gpu->exclusive ? ", one process at a time" : "");
     }
     if (!machine->driver.status && part_row_start(&parts, "kernels", &machine->kernels))
         table_cell(&parts, "a stand-in ran on GPU 0");
     if (part_row_start(&parts, "CUPTI", &machine->cupti))
         table_cell(&parts, "%s, API version %u", machine->cupti_path, machine->cupti_version);
-    if (part_row_start(&parts, "recorder", &findings->recorder))
-        table_cell(&parts, "%s", findings->recorder_path);
-    if (!machine->driver.status && part_row_start(&parts, "Sanitizer", &findings->sanitizer))
+    if (part_row_start(&parts, "recorder", &report->recorder))
+        table_cell(&parts, "%s", report->recorder_path);
+    if (!machine->driver.status && part_row_start(&parts, "Sanitizer", &report->sanitizer))
         table_cell(&parts, "its API loads");
-    if (table_print(&parts, stdout, err))
-        return -1;
+    table_print(&parts, stdout);
     putchar('\n');
     for (const struct ability *ability = abilities; ability->key; ability++) {
         table_cell(&commands, "%s", ability->commands);
         table_cell(&commands, "%s%s", ability->obstacle ? "no: " : "yes",
                    ability->obstacle ? ability->obstacle : "");
     }
-    return table_print(&commands, stdout, err);
+    table_print(&commands, stdout);
 }
 
-static const char *record_obstacle(const struct findings *findings)
+static const char *record_obstacle(const struct doctor_report *report)
 {
-    if (findings->machine.driver.status)
+    if (report->machine.driver.status)
         return "needs a GPU";
-    if (findings->recorder.status)
+    if (report->recorder.status)
         return "needs the recorder";
-    return findings->machine.cupti.status
+    return report->machine.cupti.status
                ? "needs CUPTI, unless the program brings its own, as PyTorch does"
                : NULL;
 }
 
-static const char *replay_obstacle(const struct checkup *machine)
+static const char *replay_obstacle(const struct system_probe *machine)
 {
     if (machine->driver.status)
         return "needs a GPU";
@@ -173,33 +171,33 @@ static const char *replay_obstacle(const struct checkup *machine)
 
 int cmd_doctor(int argc, char **argv, struct error *err)
 {
-    struct findings findings = {0};
+    struct doctor_report report = {0};
     char cupti[PATH_MAX];
     bool json = false;
 
-    if (cli_parse(&argp, argc, argv, 0, &json, err) ||
-        checkup_make(&findings.machine, cupti_locate(cupti) ? cupti : NULL, err))
+    if (cli_parse(&argp, argc, argv, 0, &json, err))
         return -1;
-    recorder_locate(findings.recorder_path, &findings.recorder);
-    if (findings.machine.driver.status)
-        findings.sanitizer = findings.machine.driver;
+    system_probe_make(&report.machine, cupti_locate(cupti) ? cupti : NULL);
+    recorder_locate(report.recorder_path, &report.recorder);
+    if (report.machine.driver.status)
+        report.sanitizer = report.machine.driver;
     else
-        footprints_check(&findings.sanitizer);
+        footprints_check(&report.sanitizer);
 
     const struct ability abilities[] = {
-        {"record", "record", record_obstacle(&findings)},
-        {"replay", "replay, calibrate", replay_obstacle(&findings.machine)},
+        {"record", "record", record_obstacle(&report)},
+        {"replay", "replay, calibrate", replay_obstacle(&report.machine)},
         {"footprints", "footprints, for --verify and races",
-         replay_obstacle(&findings.machine)
-             ?: findings.sanitizer.status ? "needs the Sanitizer API"
-                                          : NULL},
+         replay_obstacle(&report.machine)
+             ?: report.sanitizer.status ? "needs the Sanitizer API"
+                                        : NULL},
         {"simulate", "simulate, and all that reads traces", NULL},
         {0},
     };
 
     if (json)
-        json_print(&findings, abilities);
-    else if (text_print_all(&findings, abilities, err))
-        return -1;
+        json_print(&report, abilities);
+    else
+        text_print_all(&report, abilities);
     return abilities[0].obstacle || abilities[1].obstacle ? STATUS_MISSING : STATUS_OK;
 }

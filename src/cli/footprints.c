@@ -1,27 +1,27 @@
 /* weir footprints: finds and sums up the bytes that a capture's ops touch. */
 #include "report/footprints.h"
-#include "cli/subject.h"
+#include "cli/common/input.h"
 
 enum {
     OPTION_JSON = 256
 };
 
-struct arguments {
-    struct subject subject;
+struct footprints_args {
+    struct input input;
     const char *output;
     bool json;
 };
 
 static error_t option_parse(int key, char *arg, struct argp_state *state)
 {
-    struct arguments *arguments = state->input;
+    struct footprints_args *arguments = state->input;
 
     if (key == 'o')
         arguments->output = arg;
     else if (key == OPTION_JSON)
         arguments->json = true;
     else if (key == ARGP_KEY_ARG && !state->arg_num)
-        arguments->subject.path = arg;
+        arguments->input.path = arg;
     else if (key == ARGP_KEY_NO_ARGS)
         argp_error(state, "name a trace that was recorded with --capture");
     else
@@ -47,19 +47,19 @@ static const struct argp argp = {
 
 int cmd_footprints(int argc, char **argv, struct error *err)
 {
-    struct arguments arguments = {0};
-    struct subject *subject = &arguments.subject;
+    struct footprints_args arguments = {0};
+    struct input *input = &arguments.input;
 
     if (cli_parse(&argp, argc, argv, 0, &arguments, err))
         return -1;
-    subject->trace = cli_read_trace(subject->path, NULL, &subject->warnings, err);
+    input->trace = cli_read_trace(input->path, NULL, &input->warnings, err);
 
-    int rc = subject->trace ? footprints_need(subject, arguments.output, err) : -1;
+    int rc = input->trace ? footprints_need(input, arguments.output, err) : -1;
 
     if (!rc && arguments.json)
-        footprints_print_json(stdout, subject->trace, &subject->warnings);
+        footprints_print_json(stdout, input->trace, &input->warnings);
     else if (!rc)
-        rc = footprints_print(stdout, subject->trace, err);
-    subject_close(subject);
+        footprints_print(stdout, input->trace);
+    input_close(input);
     return rc;
 }

@@ -1,21 +1,24 @@
 /* weir import: other tools' profiles as a trace. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/json.h"
 #include "base/progress.h"
 #include "base/text.h"
-#include "cli/cli.h"
-#include "model/steps.h"
-#include "report/table.h"
+#include "cli/common/cli.h"
+#include "model/graph/steps/steps.h"
+#include "report/format/table.h"
+#include "trace/import/anomalies.h"
 #include "trace/import/import.h"
-#include "trace/store.h"
+#include "trace/import/ranks/collectives.h"
+#include "trace/store/store.h"
 
 enum {
     OPTION_STEP = 256,
     OPTION_JSON
 };
 
-struct options {
+struct import_arguments {
     const char *const *inputs; /* ends in NULL */
     const char *output, *step;
     bool json;
@@ -23,7 +26,7 @@ struct options {
 
 static error_t option_parse(int key, char *arg, struct argp_state *state)
 {
-    struct options *options = state->input;
+    struct import_arguments *options = state->input;
 
     switch (key) {
     case 'o':
@@ -59,22 +62,22 @@ static const struct argp parser = {
         },
     .parser = option_parse,
     .args_doc = "FILE... -o TRACE",
-    .doc =
-        "Turn profiles into a trace. A FILE is the JSON of the PyTorch profiler, an SQLite export "
-        "of Nsight Systems or a weir trace, plain or gzipped; a folder of them; or - for "
-        "standard input. Several become one trace on one clock.\v"
-        "Example:\n  weir import profiles/ -o job.weir",
+    .doc = "Turn profiles into a trace. A FILE is the JSON of PyTorch's or JAX's profiler, an "
+           "SQLite export "
+           "of Nsight Systems or a weir trace, plain or gzipped; a folder of them; or - for "
+           "standard input. Several become one trace on one clock.\v"
+           "Example:\n  weir import profiles/ -o job.weir",
 };
 
-struct count {
+struct import_count {
     const char *key;
     uint32_t value;
 };
 
-static int summary_print(const struct trace *trace, const struct options *options,
-                         const struct warnings *warnings, struct error *err)
+static void summary_print(const struct trace *trace, const struct import_arguments *options,
+                          const struct warnings *warnings)
 {
-    const struct count counts[] = {
+    const struct import_count counts[] = {
         {"processes", trace->processes.count},
         {"devices", trace->devices.count},
         {"streams", trace->streams.count},
@@ -95,10 +98,13 @@ static int summary_print(const struct trace *trace, const struct options *option
             table_cell(&table, "%s", counts[i].key);
         }
         array_each (anomaly, &trace->anomalies) {
+            if (!verbose_output && anomaly_is_routine(trace_name(trace, anomaly->kind)))
+                continue;
             table_cell(&table, "%" PRId64, anomaly->count);
             table_cell(&table, "%s", trace_name(trace, anomaly->detail));
         }
-        return table_print(&table, stdout, err);
+        table_print(&table, stdout);
+        return;
     }
     json_open_object(&json, NULL);
     json_string(&json, "output", options->output);
@@ -116,14 +122,45 @@ static int summary_print(const struct trace *trace, const struct options *option
     json_close_array(&json);
     json_warnings(&json, warnings);
     json_close_object(&json);
-    return 0;
 }
 
-static int trace_complete(struct trace *trace, struct outfile *out, const struct options *options,
-                          struct progress *progress, struct warnings *warnings, struct error *err)
+/* Set where the import's input was itself a recording or a weir trace. */
+#define META_DERIVED "derived"
+
+static bool involves_traces(const struct trace *trace, const struct import_arguments *options)
 {
-    progress->subject = options->output;
+    return !strcmp(trace_meta(trace, META_PRODUCER) ?: "", "record") ||
+           trace_is_stored(*options->inputs);
+}
+
+/* `-o job/rank*.sqlite` names one rank's trace as the output of the others. So of the traces that
+ * could be inputs here, only those that an earlier import made of their like are replaced. */
+static int original_refuse(const struct import_arguments *options, struct error *err)
+{
+    if (!trace_is_stored(options->output))
+        return 0;
+
+    struct trace *old = trace_load(options->output, &(struct error){0});
+    bool original = !old || (!trace_meta(old, META_DERIVED) && involves_traces(old, options));
+
+    trace_free(old);
+    if (!original)
+        return 0;
+    return error_set(err, STATUS_INPUT,
+                     "%s is a trace of its own, and no earlier result of this import, so weir will "
+                     "not replace it: give -o another name, or remove the file first",
+                     options->output);
+}
+
+static int trace_complete(struct trace *trace, struct outfile *out,
+                          const struct import_arguments *options, struct progress *progress,
+                          struct warnings *warnings, struct error *err)
+{
+    progress->what = options->output;
     progress_stage(progress, "writing");
+    if (involves_traces(trace, options))
+        trace_set_meta(trace, META_DERIVED, "yes");
+    collectives_warn(trace, warnings);
 
     int rc = steps_find(trace, options->step, warnings, err) ? -1 : trace_save(trace, out, err);
 
@@ -135,20 +172,21 @@ static int trace_complete(struct trace *trace, struct outfile *out, const struct
 
 int cmd_import(int argc, char **argv, struct error *err)
 {
-    struct options options = {0};
+    struct import_arguments options = {0};
     struct warnings warnings = {0};
 
     if (cli_parse(&parser, argc, argv, 0, &options, err))
         return -1;
 
     struct progress progress = progress_new();
-    struct outfile *out = cli_output_open(options.output, options.inputs, err);
-    struct trace *trace = out ? trace_import(options.inputs, &warnings, err) : NULL;
+    struct outfile *out = output_open(options.output, OUTPUT_TRACE, options.inputs, err);
+    bool writable = out && !original_refuse(&options, err);
+    struct trace *trace = writable ? trace_import(options.inputs, &warnings, err) : NULL;
     int rc = trace ? trace_complete(trace, out, &options, &progress, &warnings, err) : -1;
 
     if (!rc) {
         warnings_print(&warnings);
-        rc = summary_print(trace, &options, &warnings, err);
+        summary_print(trace, &options, &warnings);
     }
     trace_free(trace);
     outfile_close(out);

@@ -6,10 +6,10 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "cli/cli.h"
-#include "cli/restart.h"
+#include "cli/common/cli.h"
+#include "cli/common/restart.h"
 
-static const struct command {
+static const struct subcommand {
     const char *name;
     command_function *run;
     const char *summary;
@@ -25,17 +25,17 @@ static void usage_print(FILE *out)
     fputs("Usage: weir COMMAND [OPTION...]\n"
           "What would happen to this CUDA program if its stream schedule were different?\n\n",
           out);
-    for (const struct command *command = commands; command->name; command++)
+    for (const struct subcommand *command = commands; command->name; command++)
         fprintf(out, "  %-11s %s\n", command->name, command->summary);
     fputs("\n`weir COMMAND --help` gives a command's options and an example.\n", out);
 }
 
-static const struct command *command_find(const char *name, struct error *err)
+static const struct subcommand *command_find(const char *name, struct error *err)
 {
-    const struct command *nearest = NULL;
+    const struct subcommand *nearest = NULL;
     size_t least = 3;
 
-    for (const struct command *command = commands; command->name; command++) {
+    for (const struct subcommand *command = commands; command->name; command++) {
         size_t distance = text_distance(name, command->name);
 
         if (!strcmp(name, command->name))
@@ -69,7 +69,7 @@ static int dispatch(int argc, char **argv, struct error *err)
         return STATUS_OK;
     }
 
-    const struct command *command = command_find(argv[1], err);
+    const struct subcommand *command = command_find(argv[1], err);
 
     if (!command)
         return -1;

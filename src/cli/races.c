@@ -1,9 +1,10 @@
 /* weir races */
 #include "report/races.h"
 
-#include "cli/restart.h"
-#include "cli/subject.h"
-#include "replay/verify.h"
+#include "cli/common/input.h"
+#include "cli/common/restart.h"
+#include "cli/common/text_output.h"
+#include "replay/verify/verify.h"
 
 enum {
     OPTION_JSON = 0x100,
@@ -16,8 +17,9 @@ enum {
     DEFAULT_LIMIT = 8
 };
 
-struct arguments {
-    struct subject subject;
+struct races_args {
+    struct input input;
+    struct recording recording;
     const char *output;
     uint32_t limit;
     bool json, no_replay, strict;
@@ -30,7 +32,9 @@ static const struct argp_option options[] = {
      0},
     {"no-replay", OPTION_NO_REPLAY, NULL, 0, "Do not try the delays on this machine's GPU", 0},
     {"strict", OPTION_STRICT, NULL, 0, "Exit with status 1 for a possible race too", 0},
-    {"output", 'o', "FILE", 0, "Write the trace with its footprints here, and leave TRACE alone",
+    {"output", 'o', "FILE", 0,
+     "Write the trace with its footprints here, and leave TRACE alone (default for a program: "
+     "weir-PID.sqlite)",
      0},
     {"json", OPTION_JSON, NULL, 0, "Print the results as one JSON object", 0},
     {0},
@@ -38,11 +42,12 @@ static const struct argp_option options[] = {
 
 static error_t option_parse(int key, char *arg, struct argp_state *state)
 {
-    struct arguments *arguments = state->input;
+    struct races_args *arguments = state->input;
 
     switch (key) {
     case ARGP_KEY_INIT:
-        state->child_inputs[0] = &arguments->subject;
+        state->child_inputs[0] = &arguments->input;
+        state->child_inputs[1] = &arguments->recording;
         return 0;
     case OPTION_LIMIT:
         arguments->limit = (uint32_t)cli_integer(state, "--limit", arg, 0, INT32_MAX);
@@ -57,7 +62,7 @@ static error_t option_parse(int key, char *arg, struct argp_state *state)
         arguments->json = true;
         return 0;
     case 'o':
-        arguments->output = arg;
+        *(arguments->recording.program ? &arguments->recording.output : &arguments->output) = arg;
         return 0;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -67,74 +72,77 @@ static error_t option_parse(int key, char *arg, struct argp_state *state)
 static const struct argp argp = {
     .options = options,
     .parser = option_parse,
-    .args_doc = "TRACE",
+    .args_doc = "TRACE" RECORDING_ARGS_DOC,
     .doc = "Reports the captured ops that touch the same bytes, one of them writing, with nothing "
            "to order them; and the waits that no data needs. TRACE comes from `weir record "
            "--capture`. The first run needs its GPU, and runs its code. The exit status is 1 for a "
            "race."
-           "\vExample:\n  weir record --capture --stacks -o train.sqlite -- python train.py\n"
+           "\vExamples:\n  weir races -- python train.py\n"
            "  weir races train.sqlite",
-    .children = (const struct argp_child[]){{.argp = &subject_argp}, {0}},
+    .children = (const struct argp_child[]){{.argp = &input_argp}, {.argp = &recording_argp}, {0}},
 };
 
 /* The races stand without a replay, so WHY only tells why there was none. */
-static void races_replay(struct arguments *arguments, struct races *races, struct error *why)
+static void races_replay(struct races_args *arguments, struct races *races, struct error *why)
 {
-    struct subject *subject = &arguments->subject;
+    struct input *input = &arguments->input;
     struct verification *verifications = zeroed_new(races->races.count, sizeof *verifications);
     const struct verifier verifier = {
-        .model = subject->model, .reference = VERIFY_SERIAL, .rank = -1};
+        .model = input->model, .reference = VERIFY_SERIAL, .rank = -1};
     setting_array settings = {0};
 
-    if (!verifications) {
-        error_memory(why);
-    } else if (!races_list_replays(races, subject->trace->capture, &settings, why) &&
-               settings.count) {
+    if (!races_list_replays(races, input->trace->capture, &settings, why) && settings.count) {
         if (arguments->no_replay)
             error_set(why, STATUS_INPUT, "--no-replay was given");
         else if (!why->status && !verify_settings(verifications, verifier, settings.items,
-                                                  settings.count, &subject->warnings, why))
+                                                  settings.count, &input->warnings, why))
             races_note_replays(races, verifications);
     }
     settings_free(&settings);
     free(verifications);
 }
 
-static int races_tell(struct arguments *arguments, struct races *races, struct error *err)
+static int races_tell(struct races_args *arguments, struct races *races, struct error *err)
 {
-    struct subject *subject = &arguments->subject;
+    struct input *input = &arguments->input;
     struct error why = {0};
 
-    if (subject_load(subject, err))
+    input->options.stated_order = true;
+    if (input_load(input, err))
         return -1;
     /* It may start the command again, so it comes before all other work. */
-    if (subject->trace->capture && !arguments->no_replay)
-        cli_make_room(subject->trace->capture, &why);
-    if (footprints_need(subject, arguments->output, err) ||
-        races_find(races, subject->model, arguments->limit, err))
+    if (input->trace->capture && !arguments->no_replay)
+        cli_make_room(input->trace->capture, &why);
+    if (footprints_need(input, arguments->output, err) ||
+        races_find(races, input->model, arguments->limit, err))
         return -1;
     races_replay(arguments, races, &why);
 
-    const struct races_report report = {subject->trace, races, why.status ? why.text : NULL,
-                                        &subject->warnings};
+    const struct races_report report = {input->trace, races, why.status ? why.text : NULL,
+                                        &input->warnings};
+    FILE *text = text_output(arguments->json);
 
+    if (text)
+        races_print(&report, text);
     if (arguments->json)
         races_print_json(&report, stdout);
-    else if (races_print(&report, stdout, err))
-        return -1;
     return races_proven(races) || (arguments->strict && races->races.count) ? STATUS_FINDING
                                                                             : STATUS_OK;
 }
 
 int cmd_races(int argc, char **argv, struct error *err)
 {
-    struct arguments arguments = {.limit = DEFAULT_LIMIT};
+    struct races_args arguments = {.limit = DEFAULT_LIMIT};
     struct races races = {0};
-    int rc = cli_parse(&argp, argc, argv, 0, &arguments, err);
+    int rc = recording_parse(&arguments.recording, &argp, argc, argv, &arguments, err)
+                 ?: recording_settle(&arguments.recording, err);
 
-    if (!rc)
+    if (!rc && recording_is_due(&arguments.recording))
+        rc = input_record(&arguments.input, &arguments.recording, RECORDING_CAPTURE, arguments.json,
+                          err);
+    else if (!rc)
         rc = races_tell(&arguments, &races, err);
     races_free(&races);
-    subject_close(&arguments.subject);
+    input_close(&arguments.input);
     return rc;
 }

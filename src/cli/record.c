@@ -1,18 +1,13 @@
 /* weir record */
-#include <signal.h>
 #include <string.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
 
 #include "base/number.h"
 #include "base/outname.h"
 #include "base/time.h"
-#include "cli/cli.h"
-#include "cli/live.h"
-#include "model/steps.h"
-#include "record/record.h"
-#include "trace/capture/capture.h"
-#include "trace/store.h"
+#include "cli/common/cli.h"
+#include "cli/common/live.h"
+#include "cli/common/publish.h"
+#include "record/launcher/record.h"
 
 enum {
     KEY_SKIP = 256,
@@ -28,12 +23,13 @@ enum {
     KEY_FROM_SPOOL,
     KEY_CAPTURE,
     KEY_CAPTURE_AFTER,
+    KEY_WATCH_HOST,
     KEY_STACKS,
+    KEY_NO_STACKS,
 };
 
 enum {
-    CAPTURED_STEPS = 2,
-    WARM_UP_STEPS = 5,
+    WARM_UP_STEPS = 5
 };
 
 static const struct argp_option option_table[] = {
@@ -45,8 +41,17 @@ static const struct argp_option option_table[] = {
      "for a replay of the real kernels",
      0},
     {"capture-after", KEY_CAPTURE_AFTER, "N", 0,
-     "Capture after N recorded steps (default 5, or 0 with --skip)", 0},
-    {"stacks", KEY_STACKS, NULL, 0, "Also keep the file and line of each captured launch", 0},
+     "Capture after N recorded steps (default: once they are steady, and no sooner than after 5; "
+     "with --skip, 0)",
+     0},
+    {"watch-host", KEY_WATCH_HOST, "WHEN", 0,
+     "When a capture sees the host's accesses to an op's pinned memory: while the op is `pending` "
+     "(default); `all`, which also shows which waits the host needs; or `off`",
+     0},
+    {"stacks", KEY_STACKS, NULL, 0,
+     "Keep the file and line of every launch from C or C++ too; with --capture, of those captured",
+     0},
+    {"no-stacks", KEY_NO_STACKS, NULL, 0, "Keep no files and lines, not even Python's", 0},
     {"keep-overhead", KEY_KEEP_OVERHEAD, NULL, 0, "Do not measure the recorder's own cost", 0},
     {"spool", KEY_SPOOL, "FOLDER", 0, "Spool into this new folder, and keep it", 0},
     {"from-spool", KEY_FROM_SPOOL, "FOLDER", 0, "Run nothing: make the trace of a kept spool", 0},
@@ -55,17 +60,20 @@ static const struct argp_option option_table[] = {
     {"steps", KEY_STEPS, "N", 0, "Record N steps", 1},
     {"after", KEY_AFTER, "TIME", 0, "Begin this long after the program starts", 2},
     {"duration", KEY_DURATION, "TIME", 0, "Record for this long", 2},
-    {"window", KEY_WINDOW, "profiler", 0, "From cudaProfilerStart() to cudaProfilerStop()", 3},
+    {"window", KEY_WINDOW, "KIND", 0,
+     "`steady`: some steps once the loop has warmed up; `profiler`: from cudaProfilerStart() to "
+     "cudaProfilerStop()",
+     3},
     {"wait", KEY_WAIT, NULL, 0,
      "From each `weir start` to `weir stop`; the second trace is TRACE-2, and so on", 4},
     {0},
 };
 
-struct arguments {
+struct record_args {
     struct record_options record;
     const char *step;
     struct live_delays *delays;
-    struct order order;
+    struct capture_request capture;
     bool recover, capture_placed;
     char output[PATH_MAX], spool[PATH_MAX];
     char path[PATH_MAX]; /* of the latest trace */
@@ -73,7 +81,7 @@ struct arguments {
 
 static void mode_set(struct argp_state *state, enum window_mode mode)
 {
-    struct control *control = &((struct arguments *)state->input)->record.control;
+    struct control *control = &((struct record_args *)state->input)->record.control;
 
     if (control->mode != WINDOW_WHOLE && control->mode != mode)
         argp_error(state, "give one kind of window: steps, times, --window or --wait");
@@ -88,24 +96,41 @@ static error_t name_parse(struct argp_state *state, const char *pattern, char pa
 }
 
 /* Without --skip, the first steps are taken for warm-up, as far as the window has room for them. */
-static void capture_place(struct argp_state *state, struct arguments *arguments)
+static void capture_place(struct argp_state *state, struct record_args *arguments)
 {
     const struct control *control = &arguments->record.control;
-    struct order *order = &arguments->order;
+    struct capture_request *capture = &arguments->capture;
 
-    if (order->steps == ORDER_WHOLE_WINDOW) {
+    if (control->mode == WINDOW_STEADY) {
+        if (arguments->capture_placed || capture->steps == CAPTURE_WHOLE_WINDOW)
+            argp_error(state, "--window steady goes with no --capture-after and no --capture=all");
+        return;
+    }
+    if (capture->steps == CAPTURE_WHOLE_WINDOW) {
         if (arguments->capture_placed || control->mode == WINDOW_TIMED ||
             control->mode == WINDOW_WAIT)
             argp_error(state, "--capture=all goes with no --capture-after, and no window of time");
         return;
     }
+    capture->awaits_steady = !arguments->capture_placed && !control->steps;
     if (!arguments->capture_placed && !control->skip)
-        order->after = control->steps > order->steps
-                           ? MIN((control->steps - order->steps) / 3, WARM_UP_STEPS)
-                       : control->steps ? 0
-                                        : WARM_UP_STEPS;
-    if (control->steps && order->after + order->steps > control->steps)
+        capture->warm_up_steps = control->steps > capture->steps
+                                     ? MIN((control->steps - capture->steps) / 3, WARM_UP_STEPS)
+                                 : control->steps ? 0
+                                                  : WARM_UP_STEPS;
+    if (control->steps && capture->warm_up_steps + capture->steps > control->steps)
         argp_error(state, "the captured steps do not fit in --steps %u", control->steps);
+}
+
+static enum host_watch_mode host_watch_parse(struct argp_state *state, const char *word)
+{
+    if (!strcmp(word, "all"))
+        return HOST_WATCH_ALL;
+    if (!strcmp(word, "off"))
+        return HOST_WATCH_OFF;
+    if (strcmp(word, "pending") != 0)
+        argp_error(state, "--watch-host takes `pending`, `all` or `off`");
+    return HOST_WATCH_PENDING;
 }
 
 /* An optional value must follow an =, or it is taken for the program. */
@@ -114,11 +139,11 @@ static void program_check(struct argp_state *state, char *const *words)
     int64_t steps;
 
     if (!strcmp(words[-1], "--capture") &&
-        (!strcmp(*words, "all") || integer_parse(*words, 1, INT32_MAX, &steps)))
+        (!strcasecmp(*words, "all") || integer_parse(*words, 1, INT32_MAX, &steps)))
         argp_error(state, "write --capture=%s", *words);
 }
 
-static error_t arguments_check(struct argp_state *state, struct arguments *arguments)
+static error_t arguments_check(struct argp_state *state, struct record_args *arguments)
 {
     struct record_options *record = &arguments->record;
     struct error err = {0};
@@ -127,13 +152,16 @@ static error_t arguments_check(struct argp_state *state, struct arguments *argum
         argp_error(state, "--from-spool takes no program and no window");
     if (!arguments->recover && !record->argv)
         argp_error(state, "name a program to record");
-    if ((arguments->capture_placed || arguments->order.stacks) && !record->order)
-        argp_error(state, "--%s needs --capture",
-                   arguments->order.stacks ? "stacks" : "capture-after");
-    if (record->order)
+    if (arguments->capture_placed && !record->capture)
+        argp_error(state, "--capture-after needs --capture");
+    if (arguments->capture.host_watch && !record->capture)
+        argp_error(state, "--watch-host needs --capture");
+    record->control.times_pace = !record->keep_overhead;
+    if (record->capture)
         capture_place(state, arguments);
     if (arguments->step &&
-        (record->control.mode == WINDOW_STEPS || arguments->order.steps != ORDER_WHOLE_WINDOW) &&
+        (window_counts_steps(&record->control) ||
+         arguments->capture.steps != CAPTURE_WHOLE_WINDOW) &&
         record_set_marker(record, arguments->step, &err))
         return cli_refuse(state, &err);
     return 0;
@@ -141,7 +169,7 @@ static error_t arguments_check(struct argp_state *state, struct arguments *argum
 
 static error_t option_parse(int key, char *arg, struct argp_state *state)
 {
-    struct arguments *arguments = state->input;
+    struct record_args *arguments = state->input;
     struct record_options *record = &arguments->record;
 
     switch (key) {
@@ -154,18 +182,22 @@ static error_t option_parse(int key, char *arg, struct argp_state *state)
         record->rules = &arguments->delays->rules;
         return live_delay_parse(state, arguments->delays, arg);
     case KEY_CAPTURE:
-        record->order = &arguments->order;
-        arguments->order.steps = !arg ? CAPTURED_STEPS
-                                 : !strcmp(arg, "all")
-                                     ? ORDER_WHOLE_WINDOW
-                                     : cli_integer(state, "--capture", arg, 1, INT32_MAX);
+        record->capture = &arguments->capture;
+        arguments->capture.steps = !arg ? CAPTURE_DEFAULT_STEPS
+                                   : !strcasecmp(arg, "all")
+                                       ? CAPTURE_WHOLE_WINDOW
+                                       : cli_integer(state, "--capture", arg, 1, INT32_MAX);
+        return 0;
+    case KEY_WATCH_HOST:
+        arguments->capture.host_watch = host_watch_parse(state, arg);
         return 0;
     case KEY_CAPTURE_AFTER:
         arguments->capture_placed = true;
-        arguments->order.after = cli_integer(state, "--capture-after", arg, 0, INT32_MAX);
+        arguments->capture.warm_up_steps = cli_integer(state, "--capture-after", arg, 0, INT32_MAX);
         return 0;
     case KEY_STACKS:
-        arguments->order.stacks = true;
+    case KEY_NO_STACKS:
+        record->control.stacks = key == KEY_STACKS ? STACKS_NATIVE : STACKS_NONE;
         return 0;
     case KEY_KEEP_OVERHEAD:
         record->keep_overhead = true;
@@ -197,9 +229,9 @@ static error_t option_parse(int key, char *arg, struct argp_state *state)
             argp_error(state, "--duration must be above 0");
         return 0;
     case KEY_WINDOW:
-        if (strcmp(arg, "profiler") != 0)
-            argp_error(state, "--window takes only `profiler`");
-        mode_set(state, WINDOW_PROFILER);
+        if (strcasecmp(arg, "steady") != 0 && strcasecmp(arg, "profiler") != 0)
+            argp_error(state, "--window takes `steady` or `profiler`");
+        mode_set(state, !strcasecmp(arg, "steady") ? WINDOW_STEADY : WINDOW_PROFILER);
         return 0;
     case KEY_WAIT:
         mode_set(state, WINDOW_WAIT);
@@ -218,7 +250,7 @@ static error_t option_parse(int key, char *arg, struct argp_state *state)
 
 /* The first window's trace is run.sqlite, and the second's run-2.sqlite. From a spool, it is the
  * last that has no number. */
-static void path_choose(struct arguments *arguments, uint32_t window)
+static void path_choose(struct record_args *arguments, uint32_t window)
 {
     const char *output = arguments->output, *name = basename(output), *dot = strrchr(name, '.');
     const char *extension = dot && dot != name ? dot : name + strlen(name);
@@ -230,82 +262,15 @@ static void path_choose(struct arguments *arguments, uint32_t window)
                  output, window, extension);
 }
 
-/* A mistake in --step must not cost the recording. */
-static int steps_mark(struct trace *trace, const char *step, struct error *err)
-{
-    struct warnings warnings = {0};
-    struct error refusal = {0};
-    int rc = steps_find(trace, step, &warnings, step ? &refusal : err);
-
-    if (rc && step) {
-        warnings_add(&warnings, "--step is ignored: %s", refusal.text);
-        rc = steps_find(trace, NULL, &warnings, err);
-    }
-    warnings_print(&warnings);
-    warnings_free(&warnings);
-    return rc;
-}
-
-static void captured_tell(const struct capture *capture)
-{
-    int64_t size_bytes = 0;
-
-    array_each (chunk, &capture->chunks)
-        size_bytes += chunk->size_bytes;
-    diagnostic_print("captured %u ops, with %s of code and data that are not zeros or repeats",
-                     capture->deeds.count, size_show(size_bytes).text);
-}
-
-static int file_write(const struct arguments *arguments, const struct trace *trace,
-                      struct error *err)
-{
-    struct outfile *out =
-        outfile_open(arguments->path, (const char *const *)arguments->record.argv, err);
-    int rc = out ? trace_save(trace, out, err) : -1;
-
-    outfile_close(out);
-    return rc;
-}
-
-/* Where the disk has no room for the capture, it may have for the timeline. */
-static int trace_publish(const struct arguments *arguments, struct trace *trace, struct error *err)
-{
-    struct error refusal = {0};
-
-    if (trace->capture) {
-        if (!file_write(arguments, trace, &refusal)) {
-            captured_tell(trace->capture);
-            return 0;
-        }
-        diagnostic_print("warning: no capture: %s", refusal.text);
-        capture_free(trace->capture);
-        trace->capture = NULL;
-    }
-    return file_write(arguments, trace, err);
-}
-
 static const char *trace_store(void *context, struct trace *trace, uint32_t window,
                                struct error *err)
 {
-    struct arguments *arguments = context;
+    struct record_args *arguments = context;
 
     path_choose(arguments, window);
-    if (steps_mark(trace, arguments->step, err) || trace_publish(arguments, trace, err))
+    if (trace_publish(trace, arguments->path, arguments->step, arguments->record.argv, err))
         return NULL;
-    diagnostic_print("wrote %s: %u ops, %u streams, %u steps", arguments->path, trace->ops.count,
-                     trace->streams.count, trace->steps.count);
     return arguments->path;
-}
-
-/* Ends as the program did, so that a shell sees its Ctrl-C. */
-static int status_pass_on(int wait_status)
-{
-    if (WIFEXITED(wait_status))
-        return WEXITSTATUS(wait_status);
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0});
-    signal(WTERMSIG(wait_status), SIG_DFL);
-    raise(WTERMSIG(wait_status));
-    return 128 + WTERMSIG(wait_status);
 }
 
 int cmd_record(int argc, char **argv, struct error *err)
@@ -321,21 +286,14 @@ int cmd_record(int argc, char **argv, struct error *err)
                "Example:\n  weir record -o train.sqlite --skip 10 --steps 20 -- python train.py",
     };
     static struct live_delays delays;
-    struct arguments arguments = {.delays = &delays,
-                                  .output = "weir.sqlite",
-                                  .record = {.store = trace_store, .context = &arguments}};
+    struct record_args arguments = {.delays = &delays,
+                                    .output = "weir.sqlite",
+                                    .record = {.store = trace_store, .context = &arguments}};
     int wait_status;
 
-    if (cli_parse(&argp, argc, argv, ARGP_IN_ORDER, &arguments, err))
+    if (cli_parse(&argp, argc, argv, ARGP_IN_ORDER, &arguments, err) ||
+        trace_output_check(arguments.output, arguments.record.argv, err))
         return -1;
-
-    /* A bad output is better found before a long run than after it. */
-    struct outfile *trial =
-        outfile_open(arguments.output, (const char *const *)arguments.record.argv, err);
-
-    if (!trial)
-        return -1;
-    outfile_close(trial);
     if (arguments.recover)
         return record_recover(&arguments.record, err);
 

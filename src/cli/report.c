@@ -4,8 +4,10 @@
 
 #include "base/number.h"
 #include "base/text.h"
-#include "cli/subject.h"
-#include "report/review.h"
+#include "cli/common/input.h"
+#include "cli/common/recording.h"
+#include "cli/common/text_output.h"
+#include "report/breakdown.h"
 
 enum {
     OPTION_RANGE = 256,
@@ -16,8 +18,9 @@ enum {
     OPTION_JSON,
 };
 
-struct arguments {
-    struct subject subject;
+struct report_args {
+    struct input input;
+    struct recording recording;
     struct scope_options scope;
     uint32_t rows;
     bool json;
@@ -43,14 +46,14 @@ static error_t steps_parse(struct scope_options *scope, const char *arg, struct 
     return 0;
 }
 
-static error_t arguments_settle(struct arguments *arguments, struct argp_state *state)
+static error_t arguments_settle(struct report_args *arguments, struct argp_state *state)
 {
-    const char *step = arguments->subject.step;
+    const char *step = arguments->input.step;
     struct error err = {0};
 
     /* No selector starts with a digit, so `--step 3` can only mean that step. */
     if (step && isdigit((unsigned char)*step)) {
-        arguments->subject.step = NULL;
+        arguments->input.step = NULL;
         if (steps_parse(&arguments->scope, step, state))
             return EINVAL;
     }
@@ -62,11 +65,12 @@ static error_t arguments_settle(struct arguments *arguments, struct argp_state *
 
 static error_t option_parse(int key, char *arg, struct argp_state *state)
 {
-    struct arguments *arguments = state->input;
+    struct report_args *arguments = state->input;
 
     switch (key) {
     case ARGP_KEY_INIT:
-        state->child_inputs[0] = &arguments->subject;
+        state->child_inputs[0] = &arguments->input;
+        state->child_inputs[1] = &arguments->recording;
         return 0;
     case OPTION_RANGE:
         arguments->scope.range = text_starts(arg, "range:") ? arg + strlen("range:") : arg;
@@ -106,39 +110,50 @@ static const struct argp argp = {
             {0},
         },
     .parser = option_parse,
-    .children = (const struct argp_child[]){{&subject_argp, 0, NULL, 0}, {0}},
-    .args_doc = "TRACE",
+    .children =
+        (const struct argp_child[]){{.argp = &input_argp}, {.argp = &recording_output_argp}, {0}},
+    .args_doc = "TRACE" RECORDING_ARGS_DOC,
     .doc =
         "Say what limits the steps of a trace: who sets the pace, why the GPU idles, and what is "
         "on the critical path."
-        "\vExample:\n  weir report train.sqlite --range backward",
+        "\vExamples:\n  weir report -- python train.py\n  weir report train.sqlite --range "
+        "backward",
 };
 
-static int report_run(struct arguments *arguments, struct study *study, struct error *err)
+static int report_run(struct report_args *arguments, struct report_data *report_data,
+                      struct error *err)
 {
-    struct subject *subject = &arguments->subject;
-    const struct review_layout layout = {subject->path, &arguments->scope, arguments->rows};
+    struct input *input = &arguments->input;
+    const struct breakdown_layout layout = {input->path, &arguments->scope, arguments->rows};
 
-    if (subject_load(subject, err) ||
-        study_make(study, subject->model, &arguments->scope, &subject->warnings, err))
+    if (input_load(input, err) ||
+        report_data_build(report_data, input->model, &arguments->scope, &input->warnings, err))
         return -1;
-    if (!arguments->json)
-        return review_print(stdout, study, &layout, err);
-    review_print_json(stdout, study, &layout, &subject->warnings);
+
+    FILE *text = text_output(arguments->json);
+
+    if (text)
+        breakdown_print(text, report_data, &layout);
+    if (arguments->json)
+        breakdown_print_json(stdout, report_data, &layout, &input->warnings);
     return 0;
 }
 
 int cmd_report(int argc, char **argv, struct error *err)
 {
-    struct arguments arguments = {.rows = REVIEW_ROWS};
-    struct study study = {0};
+    struct report_args arguments = {.rows = BREAKDOWN_ROWS};
+    struct report_data report_data = {0};
 
-    if (cli_parse(&argp, argc, argv, 0, &arguments, err))
+    if (recording_parse(&arguments.recording, &argp, argc, argv, &arguments, err) ||
+        recording_settle(&arguments.recording, err))
         return -1;
+    if (recording_is_due(&arguments.recording))
+        return input_record(&arguments.input, &arguments.recording, RECORDING_PACE, arguments.json,
+                            err);
 
-    int rc = report_run(&arguments, &study, err);
+    int rc = report_run(&arguments, &report_data, err);
 
-    study_free(&study);
-    subject_close(&arguments.subject);
+    report_data_free(&report_data);
+    input_close(&arguments.input);
     return rc;
 }

@@ -1,9 +1,10 @@
 /* weir shake */
-#include "shake/shake.h"
+#include "live/shake/shake.h"
 #include "base/time.h"
-#include "cli/cli.h"
-#include "cli/live.h"
-#include "shake/print.h"
+#include "cli/common/cli.h"
+#include "cli/common/live.h"
+#include "cli/common/text_output.h"
+#include "report/shake.h"
 
 enum {
     KEY_RUNS = 256,
@@ -11,6 +12,7 @@ enum {
     KEY_BASELINES,
     KEY_CHECK,
     KEY_TIMEOUT,
+    KEY_SHRINK_TIME,
     KEY_DELAY,
     KEY_NO_PDL,
     KEY_JSON
@@ -33,13 +35,17 @@ static const struct argp_option option_table[] = {
      "A run that takes longer, beyond its delays, has hung (default 20 times an undisturbed one, "
      "and 20s)",
      0},
+    {"shrink-time", KEY_SHRINK_TIME, "TIME", 0,
+     "Once the program has failed, look for the cause for at most this long (default 60s, or 10 "
+     "times an undisturbed run if that is longer)",
+     0},
     {"delay", KEY_DELAY, "SEL=TIME", 0, "Try only these delays. " LIVE_DELAY_HELP, 0},
     {"no-pdl", KEY_NO_PDL, NULL, 0, "Let no kernel overlap the previous one on its stream", 0},
     {"json", KEY_JSON, NULL, 0, "Print the result as JSON", 0},
     {0},
 };
 
-struct arguments {
+struct shake_arguments {
     struct shake_options shake;
     struct live_delays *delays;
     bool json;
@@ -47,7 +53,7 @@ struct arguments {
 
 static error_t option_parse(int key, char *arg, struct argp_state *state)
 {
-    struct arguments *arguments = state->input;
+    struct shake_arguments *arguments = state->input;
     struct shake_options *shake = &arguments->shake;
 
     switch (key) {
@@ -67,6 +73,9 @@ static error_t option_parse(int key, char *arg, struct argp_state *state)
         shake->program.timeout_ns = cli_duration(state, "--timeout", arg);
         if (shake->program.timeout_ns < NS_PER_MS)
             argp_error(state, "--timeout must be at least 1ms");
+        return 0;
+    case KEY_SHRINK_TIME:
+        shake->shrink_time_ns = cli_duration(state, "--shrink-time", arg);
         return 0;
     case KEY_DELAY:
         shake->given = &arguments->delays->rules;
@@ -92,6 +101,11 @@ static error_t option_parse(int key, char *arg, struct argp_state *state)
     }
 }
 
+static void failure_announce(const struct shake *shake)
+{
+    shake_print_failure(shake, stderr);
+}
+
 int cmd_shake(int argc, char **argv, struct error *err)
 {
     static const struct argp argp = {
@@ -100,12 +114,16 @@ int cmd_shake(int argc, char **argv, struct error *err)
         .args_doc = "-- PROGRAM [ARGUMENT...]",
         .doc = "Run a CUDA program under injected delays until its exit status or output changes, "
                "and find the fewest delays that do it.\v"
-               "Ends with status 1 if the program failed.\n\n"
+               "Ends with status 1 if the program failed, and 4 if it is unclear whether it "
+               "passed.\n\n"
                "Example:\n  weir shake -- python -m pytest -q test_overlap.py",
     };
     static struct live_delays delays;
-    struct arguments arguments = {.shake = {.seed = 1, .baselines = DEFAULT_BASELINES},
-                                  .delays = &delays};
+    struct shake_arguments arguments = {.shake = {.seed = 1,
+                                                  .baselines = DEFAULT_BASELINES,
+                                                  .shrink_time_ns = -1,
+                                                  .on_failure = failure_announce},
+                                        .delays = &delays};
     struct warnings warnings = {0};
     struct shake shake = {0};
 
@@ -114,14 +132,18 @@ int cmd_shake(int argc, char **argv, struct error *err)
 
     int rc = shake_program(&shake, &arguments.shake, &warnings, err);
 
-    if (!rc && live_delays_report_unused(&delays) && shake.verdict == SHAKE_STEADY)
+    if (!rc && live_delays_report_unused(&delays) && !shake_failed(&shake))
         rc = error_set(err, STATUS_INPUT, "not every delay was applied, so the run shows nothing");
     warnings_print(&warnings);
-    if (!rc)
-        rc = arguments.json ? shake_print_json(&shake, &arguments.shake, &warnings, stdout, err)
-                            : shake_print(&shake, &arguments.shake, stdout, err);
+
+    FILE *text = rc ? NULL : text_output(arguments.json);
+
+    if (text)
+        shake_print(&shake, &arguments.shake, text);
+    if (!rc && arguments.json)
+        shake_print_json(&shake, &arguments.shake, &warnings, stdout);
     if (!rc && shake.verdict != SHAKE_STEADY)
-        rc = STATUS_FINDING;
+        rc = shake_failed(&shake) ? STATUS_FINDING : STATUS_UNDECIDED;
     shake_free(&shake);
     warnings_free(&warnings);
     return rc;

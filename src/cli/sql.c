@@ -2,10 +2,10 @@
 #include <errno.h>
 #include <string.h>
 
-#include "cli/cli.h"
+#include "cli/common/cli.h"
 #include "report/sql/results.h"
 #include "report/sql/session.h"
-#include "trace/store.h"
+#include "trace/store/store.h"
 
 enum {
     OPTION_CSV = 256,
@@ -13,14 +13,14 @@ enum {
     OPTION_STEP,
 };
 
-struct options {
+struct sql_arguments {
     const char *path, *query, *step;
     enum results_format format;
 };
 
 static error_t option_parse(int key, char *arg, struct argp_state *state)
 {
-    struct options *options = state->input;
+    struct sql_arguments *options = state->input;
     enum results_format format = key == OPTION_CSV ? RESULTS_CSV : RESULTS_JSON;
 
     switch (key) {
@@ -62,28 +62,28 @@ static const struct argp parser = {
            "  weir sql train.sqlite \"select stream, count(*) from op group by 1\"",
 };
 
-struct job {
-    struct options options;
-    struct session session;
+struct sql_job {
+    struct sql_arguments options;
+    struct sql_session session;
     struct trace *trace; /* NULL for as long as a stored trace is read in place */
     struct warnings warnings;
 };
 
-static int trace_require(struct job *job, struct error *err)
+static int trace_require(struct sql_job *job, struct error *err)
 {
     if (!job->trace)
         job->trace = cli_read_trace(job->options.path, job->options.step, &job->warnings, err);
     return job->trace ? 0 : -1;
 }
 
-static int job_open(struct job *job, struct error *err)
+static int job_open(struct sql_job *job, struct error *err)
 {
     if (!job->options.step && trace_is_stored(job->options.path))
         return session_open_stored(&job->session, job->options.path, &job->warnings, err);
     return trace_require(job, err) ? -1 : session_open_trace(&job->session, job->trace, err);
 }
 
-static int analyses_add(struct job *job, struct error *err)
+static int analyses_add(struct sql_job *job, struct error *err)
 {
     if (trace_require(job, err))
         return -1;
@@ -97,7 +97,7 @@ static int analyses_add(struct job *job, struct error *err)
     return rc;
 }
 
-static int query_run(struct job *job, const char *query, struct error *err)
+static int query_run(struct sql_job *job, const char *query, struct error *err)
 {
     sqlite3_stmt *statement = session_prepare(&job->session, query, err);
     int rc = statement ? 0 : -1;
@@ -110,7 +110,7 @@ static int query_run(struct job *job, const char *query, struct error *err)
     return rc;
 }
 
-static int input_query_run(struct job *job, struct error *err)
+static int input_query_run(struct sql_job *job, struct error *err)
 {
     char *query = NULL;
     size_t capacity = 0;
@@ -129,7 +129,7 @@ static int input_query_run(struct job *job, struct error *err)
 
 int cmd_sql(int argc, char **argv, struct error *err)
 {
-    struct job job = {0};
+    struct sql_job job = {0};
     int rc;
 
     if (cli_parse(&parser, argc, argv, 0, &job.options, err) || job_open(&job, err))

@@ -1,15 +1,16 @@
 /* weir sweep */
 #include "base/text.h"
-#include "cli/question.h"
-#include "report/plot.h"
+#include "cli/common/whatif_args.h"
+#include "report/html/plot.h"
+#include "trace/anonymize.h"
 
 enum {
     OPTION_REPLAY = 0x100,
     OPTION_CSV,
 };
 
-struct arguments {
-    struct question question;
+struct sweep_args {
+    struct whatif_args whatif;
     bool replay, csv;
 };
 
@@ -21,36 +22,35 @@ static const struct argp_option options[] = {
 };
 
 static const struct argp_child children[] = {
-    {.argp = &question_argp},
-    {.argp = &question_changes_argp},
-    {.argp = &question_replay_argp},
-    {.argp = &question_verify_argp},
+    {.argp = &whatif_argp},
+    {.argp = &whatif_changes_argp},
+    {.argp = &whatif_replay_argp},
+    {.argp = &whatif_verify_argp},
     {0},
 };
 
-static void arguments_check(const struct arguments *arguments, struct argp_state *state)
+static void arguments_check(const struct sweep_args *arguments, struct argp_state *state)
 {
-    const struct question *question = &arguments->question;
+    const struct whatif_args *whatif = &arguments->whatif;
 
-    if (!question->setting.changes.count)
+    if (!whatif->setting.changes.count)
         argp_error(state, "give a change to sweep, such as --streams 1,2,4");
-    if (arguments->csv && question->json)
+    if (arguments->csv && whatif->json)
         argp_error(state, "choose one of --csv and --json");
-    if (question->replay_option && !arguments->replay)
-        argp_error(state, "%s needs --replay", question->replay_option);
-    if (question->output && !text_ends(question->output, ".html") &&
-        !text_ends(question->output, ".htm"))
+    if (whatif->replay_option && !arguments->replay)
+        argp_error(state, "%s needs --replay", whatif->replay_option);
+    if (whatif->output && !text_ends(whatif->output, ".html") && !text_ends(whatif->output, ".htm"))
         argp_error(state, "-o writes a page, so its name ends in .html; `weir simulate -o` writes "
                           "one setting's trace");
 }
 
 static error_t option_parse(int key, char *arg, struct argp_state *state)
 {
-    struct arguments *arguments = state->input;
+    struct sweep_args *arguments = state->input;
 
     switch (key) {
     case ARGP_KEY_INIT:
-        question_share(state, children, &arguments->question);
+        whatif_share(state, children, &arguments->whatif);
         return 0;
     case OPTION_REPLAY:
         arguments->replay = true;
@@ -59,7 +59,7 @@ static error_t option_parse(int key, char *arg, struct argp_state *state)
         arguments->csv = true;
         return 0;
     case 'o':
-        arguments->question.output = arg;
+        arguments->whatif.output = arg;
         return 0;
     case ARGP_KEY_END:
         arguments_check(arguments, state);
@@ -79,45 +79,49 @@ static const struct argp argp = {
     .children = children,
 };
 
-static int plot_save(const struct question *question, struct outfile *out, struct error *err)
+static int plot_save(const struct whatif_args *whatif, struct outfile *out, struct error *err)
 {
-    if (plot_write(outfile_stream(out), question->subject.path, &question->answer,
-                   question->settings.items, &question->subject.warnings, err))
-        return -1;
+    const struct input *input = &whatif->input;
+    char *title = text_anonymize(input->path, input->trace, input->path);
+    struct warnings warnings = {0};
+
+    warnings_merge(&warnings, &input->warnings, "");
+    warnings_anonymize(&warnings, input->trace, input->path);
+    plot_write(outfile_stream(out), title, &whatif->answer, whatif->settings.items, &warnings);
+    warnings_free(&warnings);
+    free(title);
     return outfile_commit(out, err);
 }
 
-static int sweep_run(struct arguments *arguments, struct error *err)
+static int sweep_run(struct sweep_args *arguments, struct error *err)
 {
-    struct question *question = &arguments->question;
-    question_engine *engine = arguments->replay ? question_replay : question_simulate;
-    prediction_printer *printer = arguments->csv   ? sweep_print_csv
-                                  : question->json ? sweep_print_json
-                                                   : sweep_print;
+    struct whatif_args *whatif = &arguments->whatif;
+    whatif_engine *engine = arguments->replay ? whatif_replay : whatif_simulate;
+    prediction_printer *printer = arguments->csv ? sweep_print_csv : sweep_print;
     struct outfile *out = NULL;
     int rc = -1;
 
-    if (setting_expand(&question->setting, &question->settings, err))
+    if (setting_expand(&whatif->setting, &whatif->settings, err))
         return -1;
-    if (question->output) {
-        out = subject_output_open(&question->subject, question->output, err);
+    if (whatif->output) {
+        out = input_output_open(&whatif->input, whatif->output, OUTPUT_PAGE, err);
         if (!out)
             return -1;
     }
-    if (!subject_load(&question->subject, err) && !engine(question, false, err) &&
-        !(out && plot_save(question, out, err)))
-        rc = question_print(question, printer, err);
+    if (!input_load(&whatif->input, err) && !engine(whatif, false, err) &&
+        !(out && plot_save(whatif, out, err)))
+        rc = whatif_print(whatif, printer, sweep_print_json, err);
     outfile_close(out);
     return rc;
 }
 
 int cmd_sweep(int argc, char **argv, struct error *err)
 {
-    struct arguments arguments = {.question = QUESTION_BLANK};
+    struct sweep_args arguments = {.whatif = WHATIF_ARGS_BLANK};
     int rc = cli_parse(&argp, argc, argv, 0, &arguments, err);
 
     if (!rc)
         rc = sweep_run(&arguments, err);
-    question_close(&arguments.question);
+    whatif_close(&arguments.whatif);
     return rc;
 }

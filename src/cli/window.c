@@ -1,8 +1,8 @@
 /* weir start and weir stop, which differ by one word of their request. */
 #include "base/json.h"
 #include "base/text.h"
-#include "cli/cli.h"
-#include "record/remote.h"
+#include "cli/common/cli.h"
+#include "record/launcher/remote.h"
 
 enum {
     KEY_DURATION = 256,
@@ -16,15 +16,15 @@ static const struct argp_option option_table[] = {
     {0},
 };
 
-struct arguments {
-    struct request request;
+struct window_args {
+    struct remote_request request;
     pid_t pid;
     bool json;
 };
 
 static error_t option_parse(int key, char *arg, struct argp_state *state)
 {
-    struct arguments *arguments = state->input;
+    struct window_args *arguments = state->input;
 
     switch (key) {
     case KEY_DURATION:
@@ -48,10 +48,10 @@ static error_t option_parse(int key, char *arg, struct argp_state *state)
     }
 }
 
-static int request_send(const struct argp *argp, struct request request, int argc, char **argv,
-                        struct error *err)
+static int request_send(const struct argp *argp, struct remote_request request, int argc,
+                        char **argv, struct error *err)
 {
-    struct arguments arguments = {.request = request};
+    struct window_args arguments = {.request = request};
     struct json json = {.out = stdout};
     struct reply reply;
 
@@ -81,7 +81,7 @@ int cmd_start(int argc, char **argv, struct error *err)
                "Example:\n  weir start 4242 --duration 2s",
     };
 
-    return request_send(&argp, (struct request){.action = REQUEST_START}, argc, argv, err);
+    return request_send(&argp, (struct remote_request){.action = REQUEST_START}, argc, argv, err);
 }
 
 int cmd_stop(int argc, char **argv, struct error *err)
@@ -95,5 +95,5 @@ int cmd_stop(int argc, char **argv, struct error *err)
                "Example:\n  weir stop 4242",
     };
 
-    return request_send(&argp, (struct request){.action = REQUEST_STOP}, argc, argv, err);
+    return request_send(&argp, (struct remote_request){.action = REQUEST_STOP}, argc, argv, err);
 }

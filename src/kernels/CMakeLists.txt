@@ -1,5 +1,6 @@
 if(WEIR_HAVE_CUDA)
   weir_library(kernels USES weir_base cuda_headers ${CMAKE_DL_LIBS})
   weir_fatbin(delay delay.c)
+  weir_fatbin(ranges range_list.c)
   weir_fatbin(norm norm.c)
 endif()

@@ -1,33 +1,29 @@
 #include "kernels/driver.h"
 
 #include <dlfcn.h>
-#include <stdbool.h>
+#include <string.h>
+
+#include "base/array.h"
 
 struct driver cu;
 
-/* The name after cuda.h's renaming. */
-#define SYMBOL(function) #function
-
-/* Returns the first required function that LIBRARY lacks, or NULL. */
-static const char *functions_find(void *library)
-{
-    static const struct {
-        const char *symbol;
-        void **pointer;
-        bool required;
-    } functions[] = {
-#define REQUIRED(function) {SYMBOL(function), (void **)&cu.function, true},
-#define OPTIONAL(function) {SYMBOL(function), (void **)&cu.function, false},
+static const struct driver_function {
+    const char *name, *symbol;
+    void **pointer;
+    int version;
+} functions[] = {
+#define FUNCTION(name, suffix, version) {#name, #name #suffix, (void **)&cu.name, version},
 #include "kernels/driver.def"
-        {0},
-    };
+};
 
-    for (int i = 0; functions[i].symbol; i++) {
-        *functions[i].pointer = dlsym(library, functions[i].symbol);
-        if (!*functions[i].pointer && functions[i].required)
-            return functions[i].symbol;
-    }
-    return NULL;
+static CUresult function_absent(void)
+{
+    return CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER;
+}
+
+bool driver_has(const void *function)
+{
+    return function != (void *)function_absent;
 }
 
 int driver_load(struct error *err)
@@ -41,11 +37,8 @@ int driver_load(struct error *err)
 
     if (!library)
         return error_set(err, STATUS_MISSING, "no NVIDIA driver on this machine (%s)", dlerror());
-
-    const char *absent = functions_find(library);
-
-    if (absent)
-        return error_set(err, STATUS_MISSING, "the NVIDIA driver is too old: it lacks %s", absent);
+    for (size_t i = 0; i < LENGTH(functions); i++)
+        *functions[i].pointer = dlsym(library, functions[i].symbol) ?: (void *)function_absent;
     loaded = true;
     return 0;
 }
@@ -70,6 +63,15 @@ int driver_open(struct error *err)
 void driver_fail(CUresult result, const char *function, const char *file, int line,
                  struct error *err)
 {
+    for (const struct driver_function *known = functions; known < functions + LENGTH(functions);
+         known++) {
+        if (!driver_has(*known->pointer) && !strcmp(known->name, function)) {
+            error_set(err, STATUS_MISSING,
+                      "the NVIDIA driver is too old: %s needs one for CUDA %d.%d or later",
+                      function, known->version / 1000, known->version % 1000 / 10);
+            return;
+        }
+    }
     error_set(err, STATUS_MISSING, "%s failed (%s:%d): %s", function, file, line,
               result_text(result));
 }

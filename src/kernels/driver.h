@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cuda.h>
+#include <cudaTypedefs.h>
+#include <stdbool.h>
 
 #include "base/error.h"
 
@@ -11,15 +13,16 @@ int driver_open(struct error *err);
 /* Only fills `cu`, and makes no CUDA call: for code that runs inside cuInit(). */
 int driver_load(struct error *err);
 
-/* cuda.h renames many functions to their current version, and these members with them. An optional
- * function is NULL where the driver is too old for it. */
+/* A function that the driver is too old for returns CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER, so only
+ * what uses it fails. */
 extern struct driver {
-#define REQUIRED(function) __typeof__(function) *(function);
-#define OPTIONAL REQUIRED
+#define FUNCTION(name, suffix, version) PFN_##name##_v##version name;
 #include "kernels/driver.def"
-#undef REQUIRED
-#undef OPTIONAL
+#undef FUNCTION
 } cu;
+
+/* Whether the driver has FUNCTION, a member of `cu`. */
+bool driver_has(const void *function);
 
 /* Calls a driver function, as in CU(err, cuCtxSynchronize). Yields 0, or fills ERR and yields -1.
  */

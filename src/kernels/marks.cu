@@ -1,4 +1,5 @@
-/* Turning marks into runs of bytes, and the steps of a trial (footprint/cuda/assay.h). */
+/* Turning marks into runs of bytes, and the steps of a probe
+ * (replay/footprint/cuda/poison_probe.h). */
 #include "kernels/marks.cuh"
 
 /* The key of this thread's slot; 0 if it has none. */
@@ -76,18 +77,18 @@ extern "C" __global__ void weir_marks_clear(collect_arguments job)
         ((uint64_t *)marks_bitmap(job.marks, slot))[i] = 0;
 }
 
-/* This block's stake, and its two copies. */
-struct stake_bytes {
+/* This block's output range, and its two copies. */
+struct output_bytes {
     uint8_t *now, *before, *after;
     uint32_t size_bytes;
 };
 
-__device__ static stake_bytes stake_take(const trial_arguments &job)
+__device__ static output_bytes output_take(const probe_arguments &job)
 {
-    stake stake = ((const struct stake *)job.stakes)[blockIdx.x];
+    output_range output = ((const struct output_range *)job.outputs)[blockIdx.x];
 
-    return {(uint8_t *)stake.address, (uint8_t *)job.before + stake.offset,
-            (uint8_t *)job.after + stake.offset, stake.size_bytes};
+    return {(uint8_t *)output.address, (uint8_t *)job.before + output.offset,
+            (uint8_t *)job.after + output.offset, output.size_bytes};
 }
 
 /* It differs from the true result, and makes a NaN of a floating-point number of any width. */
@@ -96,62 +97,62 @@ __device__ static uint8_t poison_for(uint8_t after)
     return after == 0xff ? 0xfe : 0xff;
 }
 
-/* Copies the stakes to `before`. */
-extern "C" __global__ void weir_stakes_save(trial_arguments job)
+/* Copies the output ranges to `before`. */
+extern "C" __global__ void weir_outputs_save(probe_arguments job)
 {
-    stake_bytes stake = stake_take(job);
+    output_bytes output = output_take(job);
 
-    for (uint32_t i = threadIdx.x; i < stake.size_bytes; i += blockDim.x)
-        stake.before[i] = stake.now[i];
+    for (uint32_t i = threadIdx.x; i < output.size_bytes; i += blockDim.x)
+        output.before[i] = output.now[i];
 }
 
 /* Copies them back from `before`. */
-extern "C" __global__ void weir_stakes_restore(trial_arguments job)
+extern "C" __global__ void weir_outputs_restore(probe_arguments job)
 {
-    stake_bytes stake = stake_take(job);
+    output_bytes output = output_take(job);
 
-    for (uint32_t i = threadIdx.x; i < stake.size_bytes; i += blockDim.x)
-        stake.now[i] = stake.before[i];
+    for (uint32_t i = threadIdx.x; i < output.size_bytes; i += blockDim.x)
+        output.now[i] = output.before[i];
 }
 
-extern "C" __global__ void weir_stakes_poison(trial_arguments job)
+extern "C" __global__ void weir_outputs_poison(probe_arguments job)
 {
-    stake_bytes stake = stake_take(job);
+    output_bytes output = output_take(job);
 
-    for (uint32_t i = threadIdx.x; i < stake.size_bytes; i += blockDim.x)
-        stake.now[i] = poison_for(stake.after[i]);
+    for (uint32_t i = threadIdx.x; i < output.size_bytes; i += blockDim.x)
+        output.now[i] = poison_for(output.after[i]);
 }
 
 /* Marks the poisoned bytes that the kernel wrote, and takes the poison out of the others. A thread
  * has a word of the bitmap to itself. */
-extern "C" __global__ void weir_stakes_judge(trial_arguments job)
+extern "C" __global__ void weir_outputs_judge(probe_arguments job)
 {
-    stake_bytes stake = stake_take(job);
+    output_bytes output = output_take(job);
 
-    for (uint32_t start = threadIdx.x * 32; start < stake.size_bytes; start += blockDim.x * 32) {
-        uint32_t end = start + 32 < stake.size_bytes ? start + 32 : stake.size_bytes;
+    for (uint32_t start = threadIdx.x * 32; start < output.size_bytes; start += blockDim.x * 32) {
+        uint32_t end = start + 32 < output.size_bytes ? start + 32 : output.size_bytes;
         uint32_t first = start;
 
         for (uint32_t i = start; i < end; i++) {
-            uint8_t after = stake.after[i];
+            uint8_t after = output.after[i];
 
-            if (stake.now[i] != poison_for(after) || stake.before[i] != after)
+            if (output.now[i] != poison_for(after) || output.before[i] != after)
                 continue;
-            stake.now[i] = after;
-            marks_set(job.marks, (uint64_t)stake.now + first, i - first, MARK_WRITE);
+            output.now[i] = after;
+            marks_set(job.marks, (uint64_t)output.now + first, i - first, MARK_WRITE);
             first = i + 1;
         }
-        marks_set(job.marks, (uint64_t)stake.now + first, end - first, MARK_WRITE);
+        marks_set(job.marks, (uint64_t)output.now + first, end - first, MARK_WRITE);
     }
 }
 
-extern "C" __global__ void weir_stakes_compare(trial_arguments job)
+extern "C" __global__ void weir_outputs_compare(probe_arguments job)
 {
-    stake_bytes stake = stake_take(job);
+    output_bytes output = output_take(job);
     bool differs = false;
 
-    for (uint32_t i = threadIdx.x; i < stake.size_bytes; i += blockDim.x)
-        differs |= stake.now[i] != stake.after[i];
+    for (uint32_t i = threadIdx.x; i < output.size_bytes; i += blockDim.x)
+        differs |= output.now[i] != output.after[i];
     if (differs)
         ((mark_tally *)job.marks.tally)->influenced = 1;
 }

@@ -10,7 +10,7 @@ enum {
     MARK_THREADS = 256,                     /* in a block of any of the kernels */
 };
 
-/* The same numbers as a touch's access. */
+/* The same numbers as an access's access. */
 enum {
     MARK_READ = 1 << 0,
     MARK_WRITE = 1 << 1,
@@ -31,7 +31,7 @@ struct mark_tally {
     uint32_t runs;       /* that were found, including those there was no room for */
     uint32_t coarse;     /* a coarse slot is in use */
     uint32_t lost;       /* an access found no slot at all */
-    uint32_t influenced; /* a trial's result differs from the true one */
+    uint32_t influenced; /* a probe's result differs from the true one */
 };
 
 struct mark_run {
@@ -48,15 +48,15 @@ struct collect_arguments {
     uint32_t page_run_limit; /* a page with more gives one run, which is not exact */
 };
 
-/* Memory that a kernel on trial may write, and where its copies are kept. */
-struct stake {
+/* Memory that a probed kernel may write, and where its copies are kept. */
+struct output_range {
     uint64_t address, offset;
     uint32_t size_bytes;
 };
 
-/* For a block on each stake. */
-struct trial_arguments {
+/* For a block on each output range. */
+struct probe_arguments {
     struct marks marks;
-    uint64_t stakes;
-    uint64_t before, after; /* copies of the stakes around the kernel's true run */
+    uint64_t outputs;
+    uint64_t before, after; /* copies of the output ranges around the kernel's true run */
 };

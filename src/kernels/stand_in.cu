@@ -36,14 +36,14 @@ __device__ void predecessor_await()
 
 __device__ void peers_await(const stand_in_arguments &arguments)
 {
-    auto *seats = reinterpret_cast<volatile uint32_t *>(arguments.meeting);
+    auto *arrivals = reinterpret_cast<volatile uint32_t *>(arguments.barrier);
     auto *gave_up = reinterpret_cast<volatile uint32_t *>(arguments.gave_up);
     uint64_t since_ns = timer_now_ns();
 
-    seats[arguments.seat] = 1;
+    arrivals[arguments.arrival] = 1;
     __threadfence_system();
-    for (uint32_t seat = 0; seat < arguments.seats; seat++) {
-        while (seat != arguments.seat && !seats[seat] && !*gave_up) {
+    for (uint32_t arrival = 0; arrival < arguments.arrivals; arrival++) {
+        while (arrival != arguments.arrival && !arrivals[arrival] && !*gave_up) {
             if (timer_now_ns() - since_ns > (uint64_t)arguments.patience_ns)
                 *gave_up = 1;
         }
@@ -77,7 +77,7 @@ __device__ void block_lead(const stand_in_arguments &arguments)
     /* Asked for now and used after the hold, which hides the latency. */
     if (arguments.repeated && (first || last))
         launch = atomicAdd(reinterpret_cast<unsigned long long *>(stamps) + !first, 1);
-    if (arguments.seats) {
+    if (arguments.arrivals) {
         peers_await(arguments);
         since_ns = timer_now_ns();
     }

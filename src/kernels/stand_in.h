@@ -20,10 +20,10 @@ struct stand_in_arguments {
      * counters that start at 0, followed by a stamp for each launch. */
     uint32_t repeated;
 
-    /* For a collective: the kernel sets word `seat` of the `seats` uint32_t at `meeting`, and holds
-     * once all are set. After `patience_ns` it sets the uint32_t at `gave_up`, which ends every
-     * such wait. */
-    uint32_t seats, seat;
-    uint64_t meeting, gave_up;
+    /* For a collective: the kernel sets word `arrival` of the `arrivals` uint32_t at `barrier`, and
+     * holds once all are set. After `patience_ns` it sets the uint32_t at `gave_up`, which ends
+     * every such wait. */
+    uint32_t arrivals, arrival;
+    uint64_t barrier, gave_up;
     int64_t patience_ns;
 };

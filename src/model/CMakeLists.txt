@@ -1,2 +1,5 @@
-weir_library(model FOLDERS advice build changes explain predicted races review select sim spread steps USES weir_trace)
-weir_embeds(gpu.c ../../profiles/h100.profile)
+weir_library(model FOLDERS analysis/advise analysis/breakdown analysis/compare
+             analysis/critical_path analysis/races analysis/sites graph graph/build graph/select
+             graph/steps sim sim/run_trace whatif whatif/spread
+             USES weir_trace)
+weir_embeds(sim/gpu_profile.c ../../profiles/h100.profile)

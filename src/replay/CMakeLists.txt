@@ -1,6 +1,5 @@
 if(WEIR_HAVE_CUDA)
-  weir_library(replay FOLDERS cuda USES weir_model weir_kernels)
-  weir_fatbin(stand_in cuda/card.c)
+  weir_library(replay FOLDERS cuda plan run verify USES weir_gpu)
 else()
-  weir_library(replay FOLDERS no-cuda USES weir_model ${CMAKE_DL_LIBS})
+  weir_library(replay FOLDERS no-cuda plan run verify USES weir_gpu)
 endif()

@@ -1,12 +1,13 @@
 /* The replayer: runs graphs on a real GPU. */
 #pragma once
 
-#include "model/answer.h"
+#include "model/whatif/answer.h"
 
 struct replay_options {
     int32_t rank;    /* replay only this rank; -1 for all */
     uint32_t rounds; /* timed rounds of each setting; 0 to choose */
     bool want_trace;
+    bool stand_in, verify; /* as the options of these names ask */
     bool real; /* run the kernels of the trace's capture, for which room_is_free() holds */
 };
 

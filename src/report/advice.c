@@ -1,34 +1,36 @@
 #include "report/advice.h"
 
+#include "base/number.h"
 #include "base/text.h"
-#include "report/figures.h"
+#include "report/format/figures.h"
+#include "report/format/site.h"
+#include "report/format/table.h"
+#include "report/format/wording.h"
+#include "report/live.h"
 #include "report/remedy.h"
-#include "report/table.h"
-#include "report/wording.h"
 
 #define INDENT "   "
 #define INDENT_WIDTH ((int)sizeof INDENT - 1)
 
-/* The command that predicts IDEA alone, for the caller to free. NULL when out of memory. */
+enum {
+    FAILED_IDEAS_SHOWN = 5,
+    IDEAS_IN_FULL = 4 /* the rest get a line each, unless the user asks for more */
+};
+
+/* The command that predicts IDEA alone, for the caller to free. */
 static char *command_new(const struct advice_report *report, const struct idea *idea)
 {
-    char *changes = setting_text(&idea->setting), *command = NULL;
+    char *changes = setting_text(&idea->setting);
+    char *command = text_format("weir simulate %s %s", report->arguments, changes);
 
-    if (changes && asprintf(&command, "weir simulate %s %s", report->arguments, changes) < 0)
-        command = NULL;
     free(changes);
     return command;
 }
 
-static bool steps_repeat(const struct summary *run)
-{
-    return run->steps > run->workers;
-}
-
 /* A step's time, or without steps the span. */
-static struct shown pace_show(const struct summary *run)
+static int64_t pace_ns(const struct summary *run)
 {
-    return duration_show(run->steps ? run->step_ns : run->span_ns);
+    return run->steps ? run->step_ns : run->span_ns;
 }
 
 /* What a speed-up leads to. That of several workers is in their throughput while all are active,
@@ -37,10 +39,10 @@ static struct sentence result_show(const struct summary *run)
 {
     struct sentence text = {0};
 
-    if (steps_repeat(run) && run->workers > 1)
-        sentence_add(&text, "%s steps a second", number_show(run->steps_per_s).text);
+    if (run->workers > 1)
+        sentence_add(&text, "%s steps a second", number_show(summary_job_steps_per_s(run)).text);
     else
-        sentence_add(&text, "%s%s", pace_show(run).text, steps_repeat(run) ? " a step" : "");
+        sentence_add(&text, "%s a step", duration_show(run->step_ns).text);
     return text;
 }
 
@@ -52,11 +54,12 @@ static void baseline_print(const struct summary *baseline, FILE *out)
         sentence_add(&workers, " from %u workers", baseline->workers);
     if (steps_repeat(baseline))
         fprintf(out, "Unchanged, a step takes %s (%s steps a second%s, over %u steady steps).\n\n",
-                duration_show(baseline->step_ns).text, number_show(baseline->steps_per_s).text,
-                workers.text, baseline->steps);
+                duration_show(baseline->step_ns).text,
+                number_show(summary_job_steps_per_s(baseline)).text, workers.text, baseline->steps);
     else
-        fprintf(out, "Unchanged, the work takes %s (it has no repeating step).\n\n",
-                pace_show(baseline).text);
+        fprintf(out,
+                "Unchanged, the work takes %s. No step repeats, so it may be done only once.\n\n",
+                duration_show(pace_ns(baseline)).text);
 }
 
 static void replayed_print(const struct answer *replayed, FILE *out)
@@ -69,61 +72,178 @@ static void replayed_print(const struct answer *replayed, FILE *out)
                     verdict_show(replayed, verdict));
 }
 
-static int idea_print(const struct advice_report *report, uint32_t index, FILE *out,
-                      struct error *err)
+/* A ratio would make much of work that is done once, however little time that takes. */
+static struct sentence gain_describe(const struct advice *advice, const struct idea *idea)
 {
-    const struct idea *idea = &report->advice->ideas.items[index];
-    struct remedy remedy = remedy_of(idea, report->model->trace);
+    const struct summary *baseline = &advice->answer.baseline.summary;
+    struct gain gain = outcome_gain(&idea->outcome);
+    double time_ns = (double)pace_ns(baseline);
+    struct sentence text = {0};
+
+    if (steps_repeat(baseline))
+        sentence_add(&text, "Speed-up %s, to %s", gain_show(gain).text,
+                     result_show(&idea->outcome.summary).text);
+    else
+        sentence_add(&text, "Saves %s of that (%s to %s)",
+                     mean_show(time_ns - time_ns / gain.value).text,
+                     mean_show(time_ns - time_ns / gain.low).text,
+                     mean_show(time_ns - time_ns / gain.high).text);
+    return text;
+}
+
+static void command_print(const struct advice_report *report, const struct idea *idea, FILE *out)
+{
     char *command = command_new(report, idea);
 
-    if (!command)
-        return error_memory(err);
-    fprintf(out, "%u. ", index + 1);
-    text_print(out, remedy.title);
-    fprintf(out, "\n" INDENT "Speed-up %s, to %s.\n", gain_show(outcome_gain(&idea->outcome)).text,
-            result_show(&idea->outcome.summary).text);
-    if (idea->outcome.summary.other_steps)
-        fprintf(out, INDENT "Over the whole trace, with its unlike steps: %s.\n",
-                number_show(idea->outcome.speedup).text);
-    if (!index && report->replayed)
-        replayed_print(report->replayed, out);
-    paragraph_print(out, INDENT_WIDTH, "%s", remedy.how);
-    if (remedy.risk)
-        paragraph_print(out, INDENT_WIDTH, "%s", remedy.risk);
-    array_each (note, &idea->notes.texts)
-        paragraph_print(out, INDENT_WIDTH, "Note: %s.", *note);
     fputs(INDENT "$ ", out);
     text_print(out, command);
     fputs("\n\n", out);
     free(command);
-    return 0;
 }
 
-static int others_print(const struct advice_report *report, FILE *out, struct error *err)
+static void remarks_print(const text_array *texts, FILE *out)
+{
+    array_each (text, texts)
+        paragraph_print(out, INDENT_WIDTH, "Note: %s.", *text);
+}
+
+/* The risk of these says in the user's terms all that their what-ifs warn of. */
+static bool risk_restates_warnings(const struct idea *idea)
+{
+    return idea->kind == IDEA_GRAPH || idea->kind == IDEA_DROP_SYNC || idea->kind == IDEA_PIN;
+}
+
+/* Whether warm-up and rare steps leave less than half of IDEA's gain to the trace as a whole. */
+static bool gain_is_diluted(const struct idea *idea)
+{
+    const struct outcome *outcome = &idea->outcome;
+
+    return outcome->speedup - 1 < (outcome_gain(outcome).value - 1) / 2;
+}
+
+/* Not wrapped, so that an editor can follow FILE:LINE. */
+static void frame_print(const struct trace *trace, const char *lead, uint32_t frame, FILE *out)
+{
+    struct sentence source = frame_source(trace, frame);
+
+    fprintf(out, INDENT "%s ", lead);
+    text_print(out, frame_show(trace, frame).text);
+    fputs(source.length ? ": " : "", out);
+    text_print(out, source.text);
+    fputc('\n', out);
+}
+
+static void site_print(const struct trace *trace, const struct idea *idea, FILE *out)
+{
+    struct site site = idea->site;
+    struct sentence lead = {0};
+    bool titled =
+        site.library == NONE && (idea->kind == IDEA_DROP_SYNC || idea->kind == IDEA_FASTER_SITE);
+
+    if (idea->site_share <= 0 || (titled && !frame_source(trace, site.frame).length))
+        return;
+    if (idea->site_share < 0.95)
+        sentence_add(&lead, "%s of it %s", share_show(idea->site_share, 1).text,
+                     site.frame == NONE ? "in" : "at");
+    else
+        sentence_add(&lead, site.frame == NONE ? "In" : "At");
+    frame_print(trace, lead.text, site.frame == NONE ? site.operation : site.frame, out);
+    if (site.library != NONE)
+        frame_print(trace, "  through", site.library, out);
+}
+
+static void idea_print(const struct advice_report *report, uint32_t index, FILE *out)
+{
+    const struct idea *idea = &report->advice->ideas.items[index];
+    struct remedy remedy = remedy_of(report->advice, idea, report->model->trace);
+
+    fprintf(out, "%u. ", index + 1);
+    text_print(out, remedy.title);
+    fprintf(out, "\n" INDENT "%s.\n", gain_describe(report->advice, idea).text);
+    site_print(report->model->trace, idea, out);
+    if (idea->outcome.summary.other_steps && (verbose_output || gain_is_diluted(idea)))
+        fprintf(out, INDENT "Over the whole trace, with warm-up and rare steps: %s.\n",
+                number_show(idea->outcome.speedup).text);
+    if (!index && report->replayed) {
+        replayed_print(report->replayed, out);
+        live_command_print(out, INDENT, report->replayed->changed.items, &idea->setting,
+                           report->model);
+    }
+    paragraph_print(out, INDENT_WIDTH, "%s", remedy.how);
+    if (remedy.risk)
+        paragraph_print(out, INDENT_WIDTH, "%s", remedy.risk);
+    if (!risk_restates_warnings(idea) || verbose_output)
+        remarks_print(&idea->notes.texts, out);
+    if (verbose_output)
+        remarks_print(&idea->notes.notes, out);
+    command_print(report, idea, out);
+}
+
+/* A line for each idea from FIRST up to END. */
+static void brief_print(const struct advice_report *report, const char *heading, uint32_t first,
+                        uint32_t end, FILE *out)
 {
     const struct advice *advice = report->advice;
     struct table table = {.columns = "ll", .indent = INDENT};
-    uint32_t i = advice->advised;
 
-    for (; i < advice->ideas.count && advice->ideas.items[i].state != IDEA_REFUSED; i++) {
+    if (first == end)
+        return;
+    for (uint32_t i = first; i < end; i++) {
         const struct idea *idea = &advice->ideas.items[i];
+        struct remedy remedy = remedy_of(report->advice, idea, report->model->trace);
         struct gain gain = outcome_gain(&idea->outcome);
 
-        table_cells(&table,
-                    (idea->state == IDEA_BOUNDED ? gain_show(gain) : number_show(gain.value)).text,
-                    remedy_of(idea, report->model->trace).title);
+        if (idea->state == IDEA_ADVISED) {
+            table_cell(&table, "%u. %s", i + 1, remedy.title);
+            table_cells(&table, gain_describe(advice, idea).text);
+        } else {
+            table_cells(
+                &table,
+                (idea->state == IDEA_BOUNDED ? gain_show(gain) : number_show(gain.value)).text,
+                remedy.title);
+        }
     }
-    if (i > advice->advised)
-        fputs("Tried, with no clear gain:\n", out);
-    if (table_print(&table, out, err))
-        return -1;
-    if (i < advice->ideas.count)
-        fputs("Could not be tried:\n", out);
-    for (; i < advice->ideas.count; i++)
-        array_each (note, &advice->ideas.items[i].notes.texts)
+    fprintf(out, "%s:\n", heading);
+    table_print(&table, out);
+    fputc('\n', out);
+}
+
+static void together_print(const struct advice_report *report, FILE *out)
+{
+    const struct advice *advice = report->advice;
+    uint32_t left = advice->together.count;
+
+    fputs("Changes ", out);
+    for (uint32_t i = 0; left; i++) {
+        if (!advice->ideas.items[i].combined)
+            continue;
+        left--;
+        fprintf(out, "%u%s", i + 1, left > 1 ? ", " : left ? " and " : " together\n");
+    }
+    fprintf(out, INDENT "%s.\n", gain_describe(advice, &advice->together).text);
+    command_print(report, &advice->together, out);
+}
+
+static void others_print(const struct advice_report *report, FILE *out)
+{
+    const struct advice *advice = report->advice;
+    const struct idea *ideas = advice->ideas.items;
+    uint32_t tried = LEADING(advice->ideas.count, ideas[at].state != IDEA_REFUSED);
+    uint32_t shown = verbose_output ? tried : MIN(tried, advice->advised + FAILED_IDEAS_SHOWN);
+
+    brief_print(report,
+                shown < tried ? "Tried, with no clear gain (--verbose lists more)"
+                              : "Tried, with no clear gain",
+                advice->advised, shown, out);
+    if (tried == advice->ideas.count)
+        return;
+    fputs("Could not be tried:\n", out);
+    for (uint32_t i = tried; i < advice->ideas.count; i++)
+        array_each (reason, &ideas[i].notes.texts)
             paragraph_print(out, INDENT_WIDTH, "%s: %s.",
-                            remedy_of(&advice->ideas.items[i], report->model->trace).title, *note);
-    return 0;
+                            remedy_of(report->advice, &ideas[i], report->model->trace).title,
+                            *reason);
+    fputc('\n', out);
 }
 
 static bool tried_more_streams(const struct advice *advice)
@@ -137,38 +257,37 @@ static bool tried_more_streams(const struct advice *advice)
 static bool schedule_can_gain(const struct advice *advice)
 {
     array_each (idea, &advice->ideas)
-        if (idea->state <= IDEA_BOUNDED && idea->kind != IDEA_FASTER_KERNEL)
+        if (idea->state <= IDEA_BOUNDED && idea->kind < IDEA_FASTER_KERNEL)
             return true;
     return false;
 }
 
-int advice_print(const struct advice_report *report, FILE *out, struct error *err)
+void advice_print(const struct advice_report *report, FILE *out)
 {
     const struct advice *advice = report->advice;
+    uint32_t in_full = verbose_output ? advice->advised : MIN(advice->advised, IDEAS_IN_FULL);
 
     baseline_print(&advice->answer.baseline.summary, out);
     if (!advice->advised)
         fputs("Nothing that was tried clearly helps.\n\n", out);
     else if (!schedule_can_gain(advice))
-        fputs("No change of schedule that was tried helps, only faster kernels do.\n\n", out);
-    for (uint32_t i = 0; i < advice->advised; i++)
-        if (idea_print(report, i, out, err))
-            return -1;
-    if (others_print(report, out, err))
-        return -1;
+        fputs("No change of schedule that was tried helps, only less work on the GPU does.\n\n",
+              out);
+    for (uint32_t i = 0; i < in_full; i++)
+        idea_print(report, i, out);
+    brief_print(report, "Smaller gains (--verbose says how)", in_full, advice->advised, out);
+    if (advice->together.count)
+        together_print(report, out);
+    others_print(report, out);
     if (!tried_more_streams(advice))
         fputs("To try more streams, record with --capture, or mark independent work as ranges and "
               "name them with\n--independent.\n",
               out);
-    fputc('\n', out);
     provenance_print(out, &advice->answer, report->model);
     if (report->replayed)
         provenance_print(out, report->replayed, report->model);
     if (advice->advised)
-        fputs("Each gain is for that change alone. With `replay` for `simulate`, a command "
-              "measures it on a GPU.\n",
-              out);
-    return 0;
+        fputs("To measure a gain on a GPU, run its command with `replay` for `simulate`.\n", out);
 }
 
 static void replayed_write(struct json *json, const struct advice_report *report)
@@ -194,23 +313,31 @@ static void gain_write(struct json *json, const struct idea *idea)
     json_integer(json, "step_ns", idea->outcome.summary.step_ns);
 }
 
-static int idea_write(struct json *json, const struct advice_report *report,
-                      const struct idea *idea)
+static void idea_write(struct json *json, const char *key, const struct advice_report *report,
+                       const struct idea *idea)
 {
-    struct remedy remedy = remedy_of(idea, report->model->trace);
+    struct remedy remedy = remedy_of(report->advice, idea, report->model->trace);
     char *changes = setting_text(&idea->setting), *command = command_new(report, idea);
-    int rc = changes && command ? 0 : -1;
 
-    json_open_object(json, NULL);
+    json_open_object(json, key);
     json_string(json, "kind", idea_kind_names[idea->kind]);
     json_string(json, "title", remedy.title);
     json_string(json, "changes", changes);
     json_string(json, "command", command);
+    if (idea->site_share > 0) {
+        json_open_object(json, "site");
+        json_site(json, report->model->trace, idea->site);
+        json_real(json, "share", idea->site_share);
+        json_close_object(json);
+    }
     if (idea->state != IDEA_REFUSED)
         gain_write(json, idea);
     if (idea->state == IDEA_ADVISED) {
         json_string(json, "how", remedy.how);
         json_string(json, "risk", remedy.risk);
+    }
+    if (idea->state == IDEA_ADVISED && idea->kind != IDEA_TOGETHER) {
+        json_boolean(json, "combined", idea->combined && report->advice->together.count);
     }
     if (report->replayed && idea == report->advice->ideas.items)
         replayed_write(json, report);
@@ -218,10 +345,9 @@ static int idea_write(struct json *json, const struct advice_report *report,
     json_close_object(json);
     free(changes);
     free(command);
-    return rc;
 }
 
-int advice_print_json(const struct advice_report *report, FILE *out, struct error *err)
+void advice_print_json(const struct advice_report *report, FILE *out)
 {
     static const struct {
         const char *key;
@@ -238,11 +364,13 @@ int advice_print_json(const struct advice_report *report, FILE *out, struct erro
     for (size_t i = 0; i < LENGTH(lists); i++) {
         json_open_array(&json, lists[i].key);
         while (next < advice->ideas.count && advice->ideas.items[next].state <= lists[i].last)
-            if (idea_write(&json, report, &advice->ideas.items[next++]))
-                return error_memory(err);
+            idea_write(&json, NULL, report, &advice->ideas.items[next++]);
         json_close_array(&json);
     }
+    if (advice->together.count)
+        idea_write(&json, "together", report, &advice->together);
+    else
+        json_string(&json, "together", NULL);
     json_warnings(&json, report->warnings);
     json_close_object(&json);
-    return 0;
 }

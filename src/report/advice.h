@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "model/advice.h"
+#include "model/analysis/advise/advice.h"
 
 struct advice_report {
     const struct model *model;
@@ -13,6 +13,6 @@ struct advice_report {
     const struct warnings *warnings;
 };
 
-/* Each fails only when out of memory; write errors stay on OUT. Warnings go into JSON alone. */
-int advice_print(const struct advice_report *report, FILE *out, struct error *err);
-int advice_print_json(const struct advice_report *report, FILE *out, struct error *err);
+/* Write errors stay on OUT. Warnings go into JSON alone. */
+void advice_print(const struct advice_report *report, FILE *out);
+void advice_print_json(const struct advice_report *report, FILE *out);

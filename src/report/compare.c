@@ -3,21 +3,24 @@
 
 #include "base/number.h"
 #include "base/text.h"
+#include "report/breakdown.h"
 #include "report/findings.h"
-#include "report/review.h"
-#include "report/shorten.h"
-#include "report/table.h"
-#include "report/wording.h"
+#include "report/format/shorten.h"
+#include "report/format/table.h"
+#include "report/format/wording.h"
 
 enum {
     NAME_WIDTH = 52
 };
 
+/* The ratio of the mean step to the steady one from which both are shown. */
+#define OTHER_TIME_SHOWN_FROM 1.01
+
 static const char *const spending_phrases[SPENDINGS] = {
     "inside driver calls", "between calls (in Python, the interpreter's lock)",
     "waiting for the GPU: time slicing", "waiting for the GPU: the rest"};
 
-static struct sentence workers_describe(const struct side *side)
+static struct sentence workers_describe(const struct compared_side *side)
 {
     struct sentence text = {0};
 
@@ -30,37 +33,46 @@ static struct sentence workers_describe(const struct side *side)
     return text;
 }
 
-static void side_print(FILE *out, const char *label, const struct side *side, const char *path)
+static void side_print(FILE *out, const char *label, const struct compared_side *side,
+                       const char *path)
 {
-    const struct study *study = side->study;
+    const struct report_data *data = side->data;
     struct sentence text = {0};
 
     sentence_add(&text, "%s: %u step%s of %s", path, side->steps, plural(side->steps),
                  workers_describe(side).text);
-    if (study->unprofiled)
+    if (data->unprofiled && verbose_output)
         sentence_add(&text, ", less the profiler's %s cost (%s a step with it)",
-                     study->estimated ? "estimated" : "measured",
-                     mean_show(review_turn_ns(study->recorded)).text);
+                     data->estimated ? "estimated" : "measured",
+                     mean_show(breakdown_per_step_ns(data->recorded)).text);
     entry_print(out, label, "%s", text.text);
+}
+
+static bool has_other_time(const struct compared_side *side)
+{
+    return side->steps > side->workers &&
+           side->step_ns.value > OTHER_TIME_SHOWN_FROM * side->steady_step_ns;
 }
 
 static void verdict_print(FILE *out, const struct comparison *comparison)
 {
-    static const char *const endings[JUDGEMENTS] = {
+    static const char *const verdicts[JUDGEMENTS] = {
         "no change beyond the noise", "B is faster", "B is slower, but within the threshold",
-        "a regression, beyond both the noise and the threshold", "the noise is too great to tell"};
+        "a regression", "cannot tell whether B has regressed"};
+    const struct compared_side *a = &comparison->sides[0], *b = &comparison->sides[1];
     struct estimate ratio = comparison->ratio;
 
-    if (isfinite(ratio.high))
-        entry_print(out, "Verdict",
-                    "%s: B has %.3f times A's throughput (%.3f to %.3f; the threshold is %.3f)",
-                    endings[comparison->judgement], ratio.value, ratio.low, ratio.high,
-                    1 - comparison->threshold);
-    else
-        entry_print(out, "Verdict",
-                    "none, as the noise is unknown: B has %.3f times A's throughput", ratio.value);
+    entry_print(out, "Verdict", "%s: a step takes %s in A and %s in B",
+                verdicts[comparison->judgement], mean_show(a->step_ns.value).text,
+                mean_show(b->step_ns.value).text);
+    entry_print(out, "",
+                "B has %.3f times A's throughput (%.3f to %.3f); below %.3f is a regression",
+                ratio.value, ratio.low, ratio.high, 1 - comparison->threshold);
+    if (has_other_time(a) || has_other_time(b))
+        entry_print(out, "", "without rare steps and pauses, a step takes %s in A and %s in B",
+                    mean_show(a->steady_step_ns).text, mean_show(b->steady_step_ns).text);
     if (comparison->contended >= 0)
-        entry_print(out, "", "contention: the threads reach %.2f of the processes' throughput",
+        entry_print(out, "", "the threads reach %.2f of the processes' throughput, so they contend",
                     comparison->contended ? ratio.value : 1 / ratio.value);
 }
 
@@ -81,23 +93,25 @@ static void estimate_row(struct table *table, const char *name, struct estimate 
         table_cells(table, "");
 }
 
-static int estimates_print(FILE *out, const struct side *a, const struct side *b, struct error *err)
+static void estimates_print(FILE *out, const struct compared_side *a, const struct compared_side *b)
 {
     struct table table = {.columns = "lrlrlr"};
 
     table_cells(&table, "", "A", "95% interval", "B", "95% interval", "change");
     estimate_row(&table, "steps/s", a->steps_per_s, b->steps_per_s, amount_show);
     estimate_row(&table, "step, mean", a->step_ns, b->step_ns, mean_show);
-    estimate_row(&table, "step, p50", a->p50_ns, b->p50_ns, mean_show);
-    estimate_row(&table, "step, p95", a->p95_ns, b->p95_ns, mean_show);
-    estimate_row(&table, "step, p99", a->p99_ns, b->p99_ns, mean_show);
+    if (a->steps > 1 && b->steps > 1) {
+        estimate_row(&table, "step, p50", a->p50_ns, b->p50_ns, mean_show);
+        estimate_row(&table, "step, p95", a->p95_ns, b->p95_ns, mean_show);
+        estimate_row(&table, "step, p99", a->p99_ns, b->p99_ns, mean_show);
+    }
     fputc('\n', out);
-    return table_print(&table, out, err);
+    table_print(&table, out);
 }
 
-static int workers_print(FILE *out, const struct comparison *comparison, struct error *err)
+static void workers_print(FILE *out, const struct comparison *comparison)
 {
-    const struct side *a = &comparison->sides[0], *b = &comparison->sides[1];
+    const struct compared_side *a = &comparison->sides[0], *b = &comparison->sides[1];
     struct table table = {.columns = "lrrr"};
 
     table_cells(&table, "A worker's step, on the host", "A", "B", "steps/s, B less A");
@@ -114,7 +128,7 @@ static int workers_print(FILE *out, const struct comparison *comparison, struct 
     table_cells(&table, "  in all", "", "");
     table_cell(&table, "%+.1f", b->steps_per_s.value - a->steps_per_s.value);
     fputc('\n', out);
-    return table_print(&table, out, err);
+    table_print(&table, out);
 }
 
 static struct short_name cause_describe(const char *name, size_t width)
@@ -123,7 +137,7 @@ static struct short_name cause_describe(const char *name, size_t width)
 
     for (int cause = 0; cause < CAUSES; cause++)
         if (!strcmp(name, cause_names[cause]))
-            sentence_add(&text, "idle: %s", cause_phrases[cause]);
+            sentence_add(&text, "idle, %s", cause_phrases[cause]);
     return name_cut(text.length ? text.text : name, width);
 }
 
@@ -131,7 +145,15 @@ static void difference_rows(struct table *table, const char *title,
                             const difference_array *differences, uint32_t rows,
                             name_shortener *describe)
 {
-    for (uint32_t i = 0; i < MIN(differences->count, rows); i++) {
+    uint32_t count = MIN(differences->count, rows);
+    const char **names = zeroed_new(count, sizeof *names);
+
+    for (uint32_t i = 0; i < count; i++)
+        names[i] = differences->items[i].name;
+
+    struct short_name *shorts = names_shorten(names, count, NAME_WIDTH, describe);
+
+    for (uint32_t i = 0; i < count; i++) {
         const struct difference *row = &differences->items[i];
         double change_ns = round(row->time_ns[1] - row->time_ns[0]);
 
@@ -139,7 +161,7 @@ static void difference_rows(struct table *table, const char *title,
             break;
         if (!i)
             table_cells(table, title, "A", "B", "change", "");
-        table_cell(table, "  %s", describe(row->name, NAME_WIDTH).text);
+        table_cell(table, "  %s", shorts[i].text);
         table_cells(table, mean_show(row->time_ns[0]).text, mean_show(row->time_ns[1]).text);
         table_cell(table, "%s%s", change_ns > 0 ? "+" : "", mean_show(change_ns).text);
         if (strcmp(amount_show(row->count[0]).text, amount_show(row->count[1]).text) != 0)
@@ -148,6 +170,8 @@ static void difference_rows(struct table *table, const char *title,
         else
             table_cells(table, "");
     }
+    free(shorts);
+    free(names);
 }
 
 static void only_print(FILE *out, const char *label, const tally_array *ranges, uint32_t rows)
@@ -165,25 +189,28 @@ static void only_print(FILE *out, const char *label, const tally_array *ranges, 
                     text.text);
 }
 
-int comparison_print(FILE *out, const struct comparison *comparison, const char *const paths[2],
-                     uint32_t rows, struct error *err)
+void comparison_print(FILE *out, const struct comparison *comparison, const char *const paths[2],
+                      uint32_t rows)
 {
-    const struct side *a = &comparison->sides[0], *b = &comparison->sides[1];
+    const struct compared_side *a = &comparison->sides[0], *b = &comparison->sides[1];
     struct table table = {.columns = "lrrrl"};
 
+    verdict_print(out, comparison);
     side_print(out, "A", a, paths[0]);
     side_print(out, "B", b, paths[1]);
-    verdict_print(out, comparison);
     only_print(out, "Only in A", &comparison->only[0], rows);
     only_print(out, "Only in B", &comparison->only[1], rows);
-    if (estimates_print(out, a, b, err) ||
-        (comparison->several && workers_print(out, comparison, err)))
-        return -1;
-    difference_rows(&table, "The GPU in a step, by cause", &comparison->causes, rows,
+    estimates_print(out, a, b);
+    if (comparison->several)
+        workers_print(out, comparison);
+    difference_rows(&table, "The GPU in a steady step, by cause", &comparison->causes, rows,
                     cause_describe);
-    difference_rows(&table, "Ops in a step, by kernel", &comparison->ops, rows, name_shorten);
-    difference_rows(&table, "Ops in a step, by range", &comparison->ranges, rows, name_cut);
+    difference_rows(&table, "GPU and idle time, by function", &comparison->functions, rows,
+                    name_cut);
+    difference_rows(&table, "Ops in a steady step, by kernel", &comparison->ops, rows,
+                    name_shorten);
+    difference_rows(&table, "Ops in a steady step, by range", &comparison->ranges, rows, name_cut);
     if (table.cells.count)
         fputc('\n', out);
-    return table_print(&table, out, err);
+    table_print(&table, out);
 }

@@ -1,6 +1,6 @@
 /* A comparison as JSON. doc/report.md lists the keys. */
 #include "base/json.h"
-#include "report/review.h"
+#include "report/breakdown.h"
 
 static void estimate_write(struct json *json, const char *key, struct estimate estimate)
 {
@@ -20,15 +20,17 @@ static void spendings_write(struct json *json, const double values[SPENDINGS])
 static void side_write(struct json *json, const struct comparison *comparison, int index,
                        const char *path)
 {
-    const struct side *side = &comparison->sides[index];
+    const struct compared_side *side = &comparison->sides[index];
 
     json_open_object(json, index ? "b" : "a");
     json_string(json, "trace", path);
     json_integer(json, "steps", side->steps);
     json_integer(json, "workers", side->workers);
     json_integer(json, "processes", side->processes);
-    json_integer(json, "overhead_ns", side->study->overhead_ns);
-    json_integer(json, "recorded_step_ns", review_step_ns(side->study->recorded));
+    json_integer(json, "overhead_ns", side->data->overhead_ns);
+    json_integer(json, "recorded_step_ns", breakdown_step_ns(side->data->recorded));
+    json_real(json, "steady_step_ns", side->steady_step_ns);
+    json_integer(json, "warm_up_ns", side->warm_up_ns);
     estimate_write(json, "steps_per_s", side->steps_per_s);
     estimate_write(json, "step_ns", side->step_ns);
     estimate_write(json, "step_p50_ns", side->p50_ns);
@@ -72,6 +74,7 @@ void comparison_print_json(FILE *out, const struct comparison *comparison,
     json_open_object(&json, NULL);
     json_string(&json, "verdict", judgement_names[comparison->judgement]);
     json_real(&json, "threshold", comparison->threshold);
+    json_boolean(&json, "idle_counted", comparison->with_idle);
     estimate_write(&json, "throughput_ratio", comparison->ratio);
     side_write(&json, comparison, 0, paths[0]);
     side_write(&json, comparison, 1, paths[1]);
@@ -85,6 +88,7 @@ void comparison_print_json(FILE *out, const struct comparison *comparison,
     differences_write(&json, "causes", &comparison->causes, false);
     differences_write(&json, "ops", &comparison->ops, true);
     differences_write(&json, "ranges", &comparison->ranges, true);
+    differences_write(&json, "functions", &comparison->functions, true);
     json_warnings(&json, warnings);
     json_close_object(&json);
 }

@@ -7,5 +7,5 @@
 #include "trace/trace.h"
 
 /* TRACE's capture has footprints. */
-int footprints_print(FILE *out, const struct trace *trace, struct error *err);
+void footprints_print(FILE *out, const struct trace *trace);
 void footprints_print_json(FILE *out, const struct trace *trace, const struct warnings *warnings);

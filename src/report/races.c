@@ -5,10 +5,11 @@
 #include "base/number.h"
 #include "base/text.h"
 #include "base/wrap.h"
-#include "report/figures.h"
-#include "report/shorten.h"
-#include "report/table.h"
-#include "report/wording.h"
+#include "report/format/figures.h"
+#include "report/format/shorten.h"
+#include "report/format/table.h"
+#include "report/format/wording.h"
+#include "trace/stacks.h"
 
 /* A needless wait gets a row if it costs this share of a step. */
 #define WORTH_A_ROW 0.001
@@ -17,12 +18,17 @@ enum {
     SHOWN_FRAMES = 3,
 };
 
-static const char *const doubt_phrases[DOUBTS] = {
-    [DOUBT_CONSERVATIVE] = "a footprint there is a bound, so they may touch no byte in common",
-    [DOUBT_OPAQUE] = "one of them cannot be replayed, so its footprint is a guess",
-    [DOUBT_FREED] = "memory was freed between them, for which the driver may wait for the GPU",
-    [DOUBT_THREADS] = "another thread had waited for the first, and may have passed that on",
-    [DOUBT_UNMODELLED] = "a call between them orders work in a way that the trace does not show",
+static const char *const uncertainty_phrases[UNCERTAINTIES] = {
+    [UNCERTAINTY_CONSERVATIVE] =
+        "a footprint there is a bound, so they may touch no byte in common",
+    [UNCERTAINTY_OPAQUE] = "one of them cannot be replayed, so its footprint is a guess",
+    [UNCERTAINTY_FREED] =
+        "memory was freed between them, for which the driver may wait for the GPU",
+    [UNCERTAINTY_THREADS] = "another thread had waited for the first, and may have passed that on",
+    [UNCERTAINTY_UNMODELLED] =
+        "a call between them orders work in a way that the trace does not show",
+    [UNCERTAINTY_FLAG] =
+        "the host shares pinned memory with a running kernel, which may be how the two synchronise",
 };
 
 static const char *const access_phrases[ACCESS_ALL + 1] = {
@@ -35,14 +41,14 @@ static const char *const access_phrases[ACCESS_ALL + 1] = {
     [ACCESS_ALL] = "reads, writes and updates atomically",
 };
 
-static uint32_t deed_op(const struct races_report *report, uint32_t deed)
+static uint32_t op_index(const struct races_report *report, uint32_t captured)
 {
-    return report->trace->capture->deeds.items[deed].op;
+    return report->trace->capture->captured_ops.items[captured].op;
 }
 
-static const struct op *op_of(const struct races_report *report, uint32_t deed)
+static const struct op *op_of(const struct races_report *report, uint32_t captured)
 {
-    return &report->trace->ops.items[deed_op(report, deed)];
+    return &report->trace->ops.items[op_index(report, captured)];
 }
 
 static int64_t stream_id(const struct races_report *report, uint32_t stream)
@@ -56,19 +62,19 @@ static struct short_name op_name(const struct races_report *report, uint32_t op)
                         SHORT_NAME_WIDTH);
 }
 
-static struct short_name deed_name(const struct races_report *report, uint32_t deed)
+static struct short_name captured_name(const struct races_report *report, uint32_t captured)
 {
-    return op_name(report, deed_op(report, deed));
+    return op_name(report, op_index(report, captured));
 }
 
 static struct sentence ranges_show(const struct races_report *report, uint32_t call)
 {
     const struct trace *trace = report->trace;
     struct sentence path = {0};
-    uint32_t holders[RANGE_DEPTH];
+    uint32_t enclosing[RANGE_DEPTH];
 
-    for (uint32_t i = races_ranges(report->races, call, holders); i--;)
-        sentence_add(&path, "%s%s", trace_name(trace, trace->annotations.items[holders[i]].name),
+    for (uint32_t i = ranges_around(&report->races->ranges, call, enclosing); i--;)
+        sentence_add(&path, "%s%s", trace_name(trace, trace->annotations.items[enclosing[i]].name),
                      i ? " > " : "");
     return path;
 }
@@ -84,50 +90,71 @@ static struct phrase cost_show(const struct races *races, int64_t cost_ns)
 }
 
 /* Not wrapped, so that an editor can follow FILE:LINE. */
-static void frames_print(const struct capture *capture, uint32_t deed, FILE *out)
+static void frame_print(bool innermost, const char *file, uint32_t line, const char *function,
+                        FILE *out)
 {
-    uint32_t first = capture_first_frame(capture, deed);
-    uint32_t end = MIN(capture_first_frame(capture, deed + 1), first + SHOWN_FRAMES);
+    fprintf(out, "%*s%s ", ENTRY_INDENT, "", innermost ? "at" : "from");
+    text_print(out, file);
+    if (line)
+        fprintf(out, ":%u", line);
+    fputs(*function ? " in " : "", out);
+    text_print(out, name_shorten(function, SHORT_NAME_WIDTH).text);
+    fputc('\n', out);
+}
+
+static void frames_print(const struct capture *capture, uint32_t captured, FILE *out)
+{
+    uint32_t first = capture_first_frame(capture, captured);
+    uint32_t end = MIN(capture_first_frame(capture, captured + 1), first + SHOWN_FRAMES);
 
     for (uint32_t i = first; i < end; i++) {
         const struct frame *frame = &capture->frames.items[i];
 
-        fprintf(out, "%*s%s ", ENTRY_INDENT, "", i == first ? "at" : "from");
-        text_print(out, capture_name(capture, frame->file));
-        if (frame->line)
-            fprintf(out, ":%u", frame->line);
-        fputs(frame->function ? " in " : "", out);
-        text_print(out,
-                   name_shorten(capture_name(capture, frame->function), SHORT_NAME_WIDTH).text);
-        fputc('\n', out);
+        frame_print(i == first, capture_name(capture, frame->file), frame->line,
+                    capture_name(capture, frame->function), out);
     }
 }
 
-static void side_print(const struct races_report *report, const char *label, uint32_t deed,
+static void side_print(const struct races_report *report, const char *label, uint32_t captured,
                        uint8_t access, FILE *out)
 {
-    const struct op *op = op_of(report, deed);
+    const struct op *op = op_of(report, captured);
     struct sentence where = {0}, ranges = ranges_show(report, op->call);
 
-    sentence_add(&where, "op %u, stream %" PRId64, deed_op(report, deed),
+    sentence_add(&where, "op %u, stream %" PRId64, op_index(report, captured),
                  stream_id(report, op->stream));
     if (op->step != NONE)
         sentence_item(&where, "step %u", report->trace->steps.items[op->step].number);
     if (ranges.length)
         sentence_item(&where, "in %s", ranges.text);
-    entry_print(out, label, "%s %s", deed_name(report, deed).text, access_phrases[access]);
+    entry_print(out, label, "%s %s", captured_name(report, captured).text, access_phrases[access]);
     entry_print(out, "", "%s", where.text);
-    frames_print(report->trace->capture, deed, out);
+    frames_print(report->trace->capture, captured, out);
+}
+
+static void host_print(const struct trace *trace, const struct race *race, FILE *out)
+{
+    uint32_t at = frame_shown(trace, race->host ? race->host->stack : NONE);
+
+    entry_print(out, "Second", "the host %s that pinned memory, and has not waited",
+                access_phrases[race->conflict.second_access]);
+    for (int shown = 0; shown < SHOWN_FRAMES && at != NONE; shown++) {
+        const struct stack_frame *frame = &trace->frames.items[at];
+
+        frame_print(!shown, trace_name(trace, frame->file), frame->line,
+                    trace_name(trace, frame->function), out);
+        at = frame_shown_next(trace, at);
+    }
 }
 
 static void delay_print(const struct race *race, FILE *out)
 {
     struct shown delay = duration_show(race->delay_ns);
 
-    if (race_is_rewrite(race) && race->delay_ns)
-        entry_print(out, "Flips", "if the upload starts %s late; less may do", delay.text);
-    else if (race_is_rewrite(race))
-        entry_print(out, "Flips", "with no delay: the upload starts after the host has written");
+    if (race_has_host(race) && race->delay_ns)
+        entry_print(out, "Flips", "if the first starts %s late; less may do", delay.text);
+    else if (race_has_host(race))
+        entry_print(out, "Flips", "with no delay: the first starts after the host's access");
     else if (!race->flips)
         entry_print(out, "Flips",
                     "not in the simulator, where a delay of the first holds up the "
@@ -143,8 +170,8 @@ static void replay_print(const struct races_report *report, const struct race *r
     const struct verification *seen = &race->verification;
     struct shown delay = duration_show(race->replay_delay_ns);
 
-    if (race_is_rewrite(race))
-        entry_print(out, "Replay", "not possible: a replay has no host that writes");
+    if (race_has_host(race))
+        entry_print(out, "Replay", "not possible: a replay does not run the host's code");
     else if (race->replay == RACE_NOT_REPLAYED)
         entry_print(out, "Replay", "not replayed");
     else if (race->replay == RACE_FAULTED)
@@ -164,20 +191,20 @@ static void replay_print(const struct races_report *report, const struct race *r
 
 static void fix_print(const struct races_report *report, const struct race *race, FILE *out)
 {
-    const struct deed_pair *wait = race->waits.items;
+    const struct captured_pair *wait = race->waits.items;
     struct phrase cost = cost_show(report->races, race->cost_ns);
 
     if (race->fixed_with != NONE) {
         entry_print(out, "Fix", "that of race %u fixes this one too", race->fixed_with + 1);
-    } else if (race_is_rewrite(race)) {
+    } else if (race_has_host(race)) {
         entry_print(out, "Fix",
-                    "record an event after the upload, and have the host wait for it before it "
-                    "writes. Costs at most %s",
-                    cost.text);
+                    "record an event after the first, and have the host wait for it before it "
+                    "%s. Costs at most %s",
+                    access_phrases[race->conflict.second_access], cost.text);
     } else if (op_of(report, wait->first)->call == op_of(report, wait->second)->call) {
         entry_print(out, "Fix", "add an edge from %s to %s in their graph. Costs %s",
-                    deed_name(report, wait->first).text, deed_name(report, wait->second).text,
-                    cost.text);
+                    captured_name(report, wait->first).text,
+                    captured_name(report, wait->second).text, cost.text);
     } else {
         const struct call *calls = report->trace->calls.items;
 
@@ -193,55 +220,55 @@ static void race_print(const struct races_report *report, const struct race *rac
 {
     const struct conflict *conflict = &race->conflict;
 
-    fprintf(out, "\n%s %u: %s%s at %#" PRIx64, race->doubt ? "Possible race" : "Race",
+    fprintf(out, "\n%s %u: %s%s at %#" PRIx64, race->uncertainty ? "Possible race" : "Race",
             array_index(&report->races->races, race) + 1, conflict->exact ? "" : "up to ",
             size_show(conflict->size_bytes).text, conflict->address);
     if (race->pair_count > 1)
         fprintf(out, ", one of %" PRId64 " alike", race->pair_count);
     fputc('\n', out);
     side_print(report, "First", conflict->first, conflict->first_access, out);
-    if (race_is_rewrite(race))
-        entry_print(out, "Second", "the host rewrites that pinned source, and has not waited");
+    if (race_has_host(race))
+        host_print(report->trace, race, out);
     else
         side_print(report, "Second", conflict->second, conflict->second_access, out);
-    if (race->doubt)
-        entry_print(out, "Doubt", "%s", doubt_phrases[race->doubt]);
+    if (race->uncertainty)
+        entry_print(out, "Doubt", "%s", uncertainty_phrases[race->uncertainty]);
     delay_print(race, out);
     replay_print(report, race, out);
     fix_print(report, race, out);
 }
 
-static void party_cell(struct table *table, const struct races_report *report, uint32_t deed)
+static void side_cell(struct table *table, const struct races_report *report, uint32_t captured)
 {
-    if (deed == NONE)
+    if (captured == NONE)
         table_cell(table, "the host");
     else
-        table_cell(table, "op %u %s", deed_op(report, deed),
-                   name_shorten(deed_name(report, deed).text, SHORT_NAME_WIDTH / 2).text);
+        table_cell(table, "op %u %s", op_index(report, captured),
+                   name_shorten(captured_name(report, captured).text, SHORT_NAME_WIDTH / 2).text);
 }
 
-static int others_print(const struct races_report *report, FILE *out, struct error *err)
+static void others_print(const struct races_report *report, FILE *out)
 {
     struct table table = {.columns = "lllrl"};
 
     array_each (race, &report->races->races) {
-        if (race->studied)
+        if (race->analysed)
             continue;
         if (!table.cells.count) {
             fputc('\n', out);
             table_cells(&table, "Race", "first", "second", "bytes", "fixed with");
         }
         table_cell(&table, "%u%s", array_index(&report->races->races, race) + 1,
-                   race->doubt ? " (possible)" : "");
-        party_cell(&table, report, race->conflict.first);
-        party_cell(&table, report, race->conflict.second);
+                   race->uncertainty ? " (possible)" : "");
+        side_cell(&table, report, race->conflict.first);
+        side_cell(&table, report, race->conflict.second);
         table_cell(&table, "%s", size_show(race->conflict.size_bytes).text);
         if (race->fixed_with == NONE)
             table_cell(&table, "-");
         else
             table_cell(&table, "%u", race->fixed_with + 1);
     }
-    return table_print(&table, out, err);
+    table_print(&table, out);
 }
 
 static void wait_cells(struct table *table, const struct races_report *report,
@@ -261,7 +288,7 @@ static void wait_cells(struct table *table, const struct races_report *report,
     table_cells(table, what.text, ranges_show(report, wait->call).text);
 }
 
-static int needless_print(const struct races_report *report, FILE *out, struct error *err)
+static void needless_print(const struct races_report *report, FILE *out)
 {
     const struct races *races = report->races;
     struct table table = {.columns = "lrrll", .indent = "  "};
@@ -278,8 +305,7 @@ static int needless_print(const struct races_report *report, FILE *out, struct e
         }
         wait_cells(&table, report, wait);
     }
-    if (table_print(&table, out, err))
-        return -1;
+    table_print(&table, out);
     if (others)
         fprintf(out, "%s%u %swait%s that no data needs would gain %s; --json lists them.\n",
                 rows ? "  Removing " : "\nRemoving ", others, rows ? "more " : "", plural(others),
@@ -288,7 +314,6 @@ static int needless_print(const struct races_report *report, FILE *out, struct e
         fputs("  Timing, set-up, other kinds of step or the code after the loop may still need "
               "one.\n",
               out);
-    return 0;
 }
 
 static void headline_print(const struct races_report *report, FILE *out)
@@ -302,22 +327,22 @@ static void headline_print(const struct races_report *report, FILE *out)
         fprintf(out, "%s%u possible race%s", races->certain ? " and " : "", possible,
                 plural(possible));
     fprintf(out, "%s among the %u ops of %u captured step%s.\n",
-            races->races.count ? "" : "No race", report->trace->capture->deeds.count, races->steps,
-            plural(races->steps));
+            races->races.count ? "" : "No race", report->trace->capture->captured_ops.count,
+            races->steps, plural(races->steps));
     if (!races->certain && races_proven(races))
         fputs("A replay with a delay changed the result, so the program does have a race.\n", out);
 }
 
-int races_print(const struct races_report *report, FILE *out, struct error *err)
+void races_print(const struct races_report *report, FILE *out)
 {
     const struct races *races = report->races;
 
     headline_print(report, out);
     array_each (race, &races->races)
-        if (race->studied)
+        if (race->analysed)
             race_print(report, race, out);
-    if (others_print(report, out, err) || needless_print(report, out, err))
-        return -1;
+    others_print(report, out);
+    needless_print(report, out);
     fputs("\nNot checked:\n", out);
     array_each (text, &races->unchecked.texts)
         wrap_print(out, "  -", 4, *text);
@@ -328,5 +353,4 @@ int races_print(const struct races_report *report, FILE *out, struct error *err)
     if (races->races.count || races->needless.count)
         fputs("\nDelays, costs and gains are simulated, for the program as it runs unrecorded.\n",
               out);
-    return 0;
 }

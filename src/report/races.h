@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "model/races.h"
+#include "model/analysis/races/races.h"
 
 struct races_report {
     const struct trace *trace;
@@ -12,6 +12,6 @@ struct races_report {
     const struct warnings *warnings;
 };
 
-/* Write errors stay on OUT. Warnings go into JSON alone. The first fails when out of memory. */
-int races_print(const struct races_report *report, FILE *out, struct error *err);
+/* Write errors stay on OUT. Warnings go into JSON alone.  */
+void races_print(const struct races_report *report, FILE *out);
 void races_print_json(const struct races_report *report, FILE *out);

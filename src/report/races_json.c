@@ -1,10 +1,12 @@
+/* Races as JSON. doc/races.md lists the keys. */
 #include <inttypes.h>
 
 #include "base/json.h"
 #include "report/races.h"
+#include "trace/stacks.h"
 
-static const char *const doubt_names[DOUBTS] = {NULL,    "conservative", "opaque",
-                                                "freed", "threads",      "unmodelled"};
+static const char *const uncertainty_names[UNCERTAINTIES] = {
+    NULL, "conservative", "opaque", "freed", "threads", "unmodelled", "flag"};
 static const char *const replay_names[RACE_REPLAYS] = {"not_replayed", "same", "changed",
                                                        "faulted"};
 
@@ -26,58 +28,64 @@ static void stream_write(struct json *json, const char *key, const struct trace 
         json_integer(json, key, trace->streams.items[stream].id);
 }
 
-static uint32_t deed_op(const struct trace *trace, uint32_t deed)
+static uint32_t op_index(const struct trace *trace, uint32_t captured)
 {
-    return deed == NONE ? NONE : trace->capture->deeds.items[deed].op;
+    return captured == NONE ? NONE : trace->capture->captured_ops.items[captured].op;
 }
 
 static void ranges_write(struct json *json, const struct races_report *report, uint32_t call)
 {
     const struct trace *trace = report->trace;
-    uint32_t holders[RANGE_DEPTH];
+    uint32_t enclosing[RANGE_DEPTH];
 
     json_open_array(json, "ranges");
-    for (uint32_t i = races_ranges(report->races, call, holders); i--;)
-        json_string(json, NULL, trace_name(trace, trace->annotations.items[holders[i]].name));
+    for (uint32_t i = ranges_around(&report->races->ranges, call, enclosing); i--;)
+        json_string(json, NULL, trace_name(trace, trace->annotations.items[enclosing[i]].name));
     json_close_array(json);
 }
 
-static void stack_write(struct json *json, const struct capture *capture, uint32_t deed)
+static void frame_write(struct json *json, const char *file, uint32_t line, const char *function)
 {
-    uint32_t end = capture_first_frame(capture, deed + 1);
+    json_open_object(json, NULL);
+    json_string(json, "file", file);
+    index_write(json, "line", line ? line : NONE);
+    json_string(json, "function", function);
+    json_close_object(json);
+}
+
+static void stack_write(struct json *json, const struct capture *capture, uint32_t captured)
+{
+    uint32_t end = capture_first_frame(capture, captured + 1);
 
     json_open_array(json, "stack");
-    for (uint32_t i = capture_first_frame(capture, deed); i < end; i++) {
+    for (uint32_t i = capture_first_frame(capture, captured); i < end; i++) {
         const struct frame *frame = &capture->frames.items[i];
 
-        json_open_object(json, NULL);
-        json_string(json, "file", capture_name(capture, frame->file));
-        index_write(json, "line", frame->line ? frame->line : NONE);
-        json_string(json, "function", capture_name(capture, frame->function));
-        json_close_object(json);
+        frame_write(json, capture_name(capture, frame->file), frame->line,
+                    capture_name(capture, frame->function));
     }
     json_close_array(json);
 }
 
 static void side_write(struct json *json, const char *key, const struct races_report *report,
-                       uint32_t deed, uint8_t access)
+                       uint32_t captured, uint8_t access)
 {
     const struct trace *trace = report->trace;
 
-    if (deed == NONE) {
+    if (captured == NONE) {
         json_string(json, key, NULL);
         return;
     }
 
-    const struct op *op = &trace->ops.items[deed_op(trace, deed)];
+    const struct op *op = &trace->ops.items[op_index(trace, captured)];
 
     json_open_object(json, key);
-    json_integer(json, "op", deed_op(trace, deed));
+    json_integer(json, "op", op_index(trace, captured));
     json_string(json, "name", trace_name(trace, op->name));
     stream_write(json, "stream", trace, op->stream);
     index_write(json, "step", op->step == NONE ? NONE : trace->steps.items[op->step].number);
     ranges_write(json, report, op->call);
-    stack_write(json, trace->capture, deed);
+    stack_write(json, trace->capture, captured);
     json_open_array(json, "access");
     for (size_t bit = 0; bit < LENGTH(access_names); bit++)
         if (access >> bit & 1)
@@ -87,13 +95,13 @@ static void side_write(struct json *json, const char *key, const struct races_re
 }
 
 static void pairs_write(struct json *json, const char *key, const struct trace *trace,
-                        const deed_pair_array *pairs)
+                        const captured_pair_array *pairs)
 {
     json_open_array(json, key);
     array_each (pair, pairs) {
         json_open_array(json, NULL);
-        index_write(json, NULL, deed_op(trace, pair->first));
-        index_write(json, NULL, deed_op(trace, pair->second));
+        index_write(json, NULL, op_index(trace, pair->first));
+        index_write(json, NULL, op_index(trace, pair->second));
         json_close_array(json);
     }
     json_close_array(json);
@@ -114,6 +122,34 @@ static void replay_write(struct json *json, const struct race *race)
     json_close_object(json);
 }
 
+static const char *kind_name(const struct race *race)
+{
+    if (!race_has_host(race))
+        return "ops";
+    if (race->conflict.second_access == ACCESS_READ)
+        return "host_read";
+    return race->conflict.first_access == ACCESS_READ ? "host_rewrite" : "host_write";
+}
+
+static void host_write(struct json *json, const struct trace *trace, const struct race *race)
+{
+    if (!race_has_host(race)) {
+        json_string(json, "host", NULL);
+        return;
+    }
+    json_open_object(json, "host");
+    json_open_array(json, "stack");
+    for (uint32_t at = frame_shown(trace, race->host ? race->host->stack : NONE); at != NONE;
+         at = frame_shown_next(trace, at)) {
+        const struct stack_frame *frame = &trace->frames.items[at];
+
+        frame_write(json, trace_name(trace, frame->file), frame->line,
+                    trace_name(trace, frame->function));
+    }
+    json_close_array(json);
+    json_close_object(json);
+}
+
 static void race_write(struct json *json, const struct races_report *report,
                        const struct race *race)
 {
@@ -125,10 +161,11 @@ static void race_write(struct json *json, const struct races_report *report,
     snprintf(address, sizeof address, "%#" PRIx64, conflict->address);
     json_open_object(json, NULL);
     json_integer(json, "number", array_index(&races->races, race) + 1);
-    json_string(json, "kind", race_is_rewrite(race) ? "host_rewrite" : "ops");
-    json_string(json, "doubt", doubt_names[race->doubt]);
+    json_string(json, "kind", kind_name(race));
+    json_string(json, "doubt", uncertainty_names[race->uncertainty]);
     side_write(json, "first", report, conflict->first, conflict->first_access);
     side_write(json, "second", report, conflict->second, conflict->second_access);
+    host_write(json, report->trace, race);
     json_string(json, "address", address);
     json_integer(json, "bytes", conflict->size_bytes);
     json_integer(json, "pairs", race->pair_count);
@@ -142,7 +179,7 @@ static void race_write(struct json *json, const struct races_report *report,
     index_write(json, "with", shares ? race->fixed_with + 1 : NONE);
     pairs_write(json, "waits", report->trace,
                 &(shares ? &races->races.items[race->fixed_with] : race)->waits);
-    if (race->studied)
+    if (race->analysed)
         json_integer(json, "cost_ns", race->cost_ns);
     else
         json_string(json, "cost_ns", NULL);
@@ -184,7 +221,7 @@ void races_print_json(const struct races_report *report, FILE *out)
     json_open_object(&json, NULL);
     json_string(&json, "engine", "simulate");
     json_integer(&json, "captured_steps", races->steps);
-    json_integer(&json, "captured_ops", report->trace->capture->deeds.count);
+    json_integer(&json, "captured_ops", report->trace->capture->captured_ops.count);
     json_integer(&json, races->per_step ? "step_ns" : "span_ns", races->pace_ns);
     races_write(&json, "races", report, 0, races->certain);
     races_write(&json, "possible", report, races->certain, races->races.count);

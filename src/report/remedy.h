@@ -1,7 +1,7 @@
 /* What an idea means to the one who has to carry it out. */
 #pragma once
 
-#include "model/advice.h"
+#include "model/analysis/advise/advice.h"
 
 struct remedy {
     char title[1280]; /* holds names from the trace */
@@ -9,4 +9,6 @@ struct remedy {
     const char *risk; /* what makes the change unsafe or the figure optimistic; NULL if nothing */
 };
 
-struct remedy remedy_of(const struct idea *idea, const struct trace *trace);
+/* IDEA is one of ADVICE's. */
+struct remedy remedy_of(const struct advice *advice, const struct idea *idea,
+                        const struct trace *trace);

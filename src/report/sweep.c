@@ -2,11 +2,12 @@
 #include <math.h>
 
 #include "base/text.h"
-#include "report/arrangement.h"
-#include "report/csv.h"
-#include "report/figures.h"
+#include "report/format/csv.h"
+#include "report/format/figures.h"
+#include "report/format/table.h"
+#include "report/layout.h"
+#include "report/live.h"
 #include "report/prediction.h"
-#include "report/table.h"
 #include "report/verification.h"
 
 static double row_efficiency(const struct prediction *sweep, uint32_t row)
@@ -23,14 +24,14 @@ static bool all_lead(const struct answer *answer)
 }
 
 /* The columns that say something only in some sweeps. */
-struct extras {
+struct optional_columns {
     bool marks; /* on the leaders */
     bool efficiency;
     bool whole; /* the span's speed-up, where the steady steps are not all */
 };
 
 static void row_add(struct table *table, const struct prediction *sweep, uint32_t row,
-                    struct extras extras)
+                    struct optional_columns extras)
 {
     const struct outcome *outcome = answer_outcome(sweep->answer, row);
     const struct summary *run = &outcome->summary;
@@ -38,13 +39,13 @@ static void row_add(struct table *table, const struct prediction *sweep, uint32_
     double efficiency = row_efficiency(sweep, row);
     char *changes = row_changes(sweep->settings, row);
 
-    table->failed = table->failed || !changes;
     table_cell(table, "%c %s", extras.marks && answer_leads(sweep->answer, row) ? '*' : ' ',
-               row && changes ? changes : "baseline");
+               row ? changes : "baseline");
     free(changes);
     if (run->steps)
-        table_cells(table, number_show(run->steps_per_s).text, duration_show(run->step_p50_ns).text,
-                    duration_show(run->step_p95_ns).text, duration_show(run->step_p99_ns).text);
+        table_cells(table, number_show(summary_job_steps_per_s(run)).text,
+                    duration_show(run->step_p50_ns).text, duration_show(run->step_p95_ns).text,
+                    duration_show(run->step_p99_ns).text);
     else
         table_cells(table, "-", "-", "-", "-");
     if (extras.efficiency && isfinite(efficiency))
@@ -63,35 +64,47 @@ static int conclusion_print(const struct prediction *sweep, FILE *out, struct er
 {
     const struct answer *answer = sweep->answer;
     uint32_t best = answer_best(answer);
-    const char *doubt = answer->kernels ? "noise" : "bounds";
+    const char *margin = answer->kernels ? "noise" : "bounds";
 
     if (best == 0) {
         fputs("Best: the baseline. Every setting is slower.\n", out);
     } else if (best != NONE) {
         char *changes = row_changes(sweep->settings, best);
 
-        if (!changes)
-            return error_memory(err);
         fputs("Best: ", out);
         text_print(out, changes);
-        fputs(row_failed_verification(answer, best) ? ", but it FAILED verification\n" : "\n", out);
+        fputs(row_failed_verification(answer, best) ? ", but it FAILED verification\n"
+              : row_is_unverified(answer, best)     ? ", but it is not verified\n"
+                                                    : "\n",
+              out);
         free(changes);
-        return arrangement_print(out, &sweep->settings[best - 1], sweep->model, err);
+        return layout_print(out, &sweep->settings[best - 1], sweep->model, err);
     } else if (answer_leads(answer, 0)) {
         fputs("No setting is clearly faster than the baseline.\n", out);
     } else {
         fprintf(out, "No single best: the differences between those marked * are inside the %s.\n",
-                doubt);
+                margin);
     }
     return 0;
+}
+
+/* Of the settings that may be the best, the first whose gain is in doubt and can be measured live.
+ */
+static void doubt_print(const struct prediction *sweep, FILE *out)
+{
+    for (uint32_t row = 1; row <= sweep->answer->changed.count; row++)
+        if (answer_leads(sweep->answer, row) &&
+            live_command_print(out, "", answer_outcome(sweep->answer, row),
+                               &sweep->settings[row - 1], sweep->model))
+            return;
 }
 
 int sweep_print(const struct prediction *sweep, FILE *out, struct error *err)
 {
     const struct summary *baseline = &sweep->answer->baseline.summary;
     static const char *const columns[] = {"lrrrrll", "lrrrrrll", "lrrrrrrll"};
-    struct extras extras = {!all_lead(sweep->answer), isfinite(row_efficiency(sweep, 1)),
-                            baseline->steps && baseline->other_steps};
+    struct optional_columns extras = {!all_lead(sweep->answer), isfinite(row_efficiency(sweep, 1)),
+                                      baseline->steps && baseline->other_steps};
     struct table table = {.columns = columns[extras.efficiency + extras.whole]};
 
     table_cells(&table, "", "steps/s", "p50", "p95", "p99");
@@ -102,11 +115,12 @@ int sweep_print(const struct prediction *sweep, FILE *out, struct error *err)
     table_cells(&table, "speed-up", "");
     for (uint32_t row = 0; row <= sweep->answer->changed.count; row++)
         row_add(&table, sweep, row, extras);
-    if (table_print(&table, out, err))
-        return -1;
+    table_print(&table, out);
     fputc('\n', out);
-    if (verifications_print(sweep, out, err) || conclusion_print(sweep, out, err))
+    verifications_print(sweep, out);
+    if (conclusion_print(sweep, out, err))
         return -1;
+    doubt_print(sweep, out);
     if (extras.whole)
         fprintf(out,
                 "But for the whole trace's speed-up, the figures are those of the %u steady steps "
@@ -122,17 +136,17 @@ static int row_write_json(struct json *json, const char *key, const struct predi
     const struct outcome *outcome = answer_outcome(sweep->answer, row);
     char *changes = row_changes(sweep->settings, row);
 
-    if (!changes)
-        return error_memory(err);
     json_open_object(json, key);
     json_string(json, "changes", changes);
     json_summary(json, "changed", &outcome->summary, sweep->model->trace);
     json_speedups(json, outcome);
+    json_live_command(json, outcome, row ? &sweep->settings[row - 1] : &(struct setting){0},
+                      sweep->model);
     json_real(json, "efficiency", row_efficiency(sweep, row));
     json_boolean(json, "leads", answer_leads(sweep->answer, row));
     json_verification(json, "verification", sweep, row);
     free(changes);
-    if (row && json_arrangement(json, &sweep->settings[row - 1], sweep->model, err))
+    if (row && json_layout(json, &sweep->settings[row - 1], sweep->model, err))
         return -1;
     json_close_object(json);
     return 0;
@@ -181,13 +195,14 @@ static void row_write_csv(struct csv *csv, const struct prediction *sweep, uint3
     csv_text(csv, verdict_names[gain_verdict(outcome_gain(outcome))]);
     csv_integer(csv, answer_leads(sweep->answer, row));
     if (sweep->answer->verifications.count)
-        csv_integer(csv, !row_failed_verification(sweep->answer, row));
+        csv_integer(csv, !row_is_unverified(sweep->answer, row));
 }
 
 int sweep_print_csv(const struct prediction *sweep, FILE *out, struct error *err)
 {
     struct csv csv = {.out = out};
 
+    (void)err;
     fputs("changes,engine,span_ns,step_ns,step_p50_ns,step_p95_ns,step_p99_ns,steps_per_s,speedup,"
           "speedup_low,speedup_high,step_speedup,step_speedup_low,step_speedup_high,efficiency,"
           "verdict,leads",
@@ -196,8 +211,6 @@ int sweep_print_csv(const struct prediction *sweep, FILE *out, struct error *err
     for (uint32_t row = 0; row <= sweep->answer->changed.count; row++) {
         char *changes = row_changes(sweep->settings, row);
 
-        if (!changes)
-            return error_memory(err);
         csv_text(&csv, row ? changes : "baseline");
         free(changes);
         row_write_csv(&csv, sweep, row);

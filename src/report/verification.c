@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "report/shorten.h"
-#include "report/wording.h"
+#include "report/format/shorten.h"
+#include "report/format/wording.h"
 
 enum {
     INDENT = 2
@@ -23,6 +23,15 @@ static void difference_print(const struct verification *verification, const stru
     const struct region *region =
         &capture->regions.items[capture_region_at(capture, verification->address)];
 
+    if (verification->inputs_differ) {
+        paragraph_print(out, INDENT,
+                        "Op %u, %s on stream %" PRId64 ", reads other bytes than it does on one "
+                        "stream, so this schedule lacks a wait.",
+                        verification->op,
+                        name_shorten(trace_op_name(trace, verification->op), SHORT_NAME_WIDTH).text,
+                        trace->streams.items[op->stream].id);
+        return;
+    }
     paragraph_print(
         out, INDENT,
         "The first op to leave wrong bytes is %u, %s on stream %" PRId64 ": at byte %" PRIu64
@@ -53,10 +62,20 @@ static void omissions_print(const struct verification *verification, const struc
     if (verification->varying_bytes)
         paragraph_print(
             out, INDENT,
-            "Not checked: %s that depend on kernels whose results vary on one stream too, "
-            "the first of which is op %u, %s.",
+            "Not checked: %s that come from nondeterministic kernels, the first of which is "
+            "op %u, %s.",
             size_show(verification->varying_bytes).text, verification->varying_op,
             name_shorten(trace_op_name(trace, verification->varying_op), SHORT_NAME_WIDTH).text);
+    if (verification->unsaved_bytes)
+        paragraph_print(out, INDENT,
+                        "Not checked: %s whose last values the capture lacks, as the host changed "
+                        "them or they were freed inside a graph or with their module.",
+                        size_show(verification->unsaved_bytes).text);
+    if (verification->unchanged_bytes)
+        paragraph_print(out, INDENT,
+                        "Not checked: %s that ops update in place, or only may write, and that "
+                        "ended as they began.",
+                        size_show(verification->unchanged_bytes).text);
 }
 
 static void verification_print(const struct verification *verification, const char *changes,
@@ -72,9 +91,12 @@ static void verification_print(const struct verification *verification, const ch
                         "%s FAILED verification: %s of the %s written differ from the program's "
                         "(%.1f%% checked).",
                         schedule, size_show(wrong_bytes).text, written.text, percent);
-    else if (!verification->checked_bytes)
-        paragraph_print(out, 0, "%s FAILED verification: none of the %s written could be checked.",
-                        schedule, written.text);
+    else if (!verification_passed(verification))
+        paragraph_print(
+            out, 0,
+            "%s is NOT verified: no byte was found to differ, but only %.1f%% of the %s "
+            "written could be checked.",
+            schedule, percent, written.text);
     else
         paragraph_print(out, 0,
                         "%s is verified bit for bit: %.1f%% of the %s written were checked.",
@@ -90,15 +112,13 @@ static void verification_print(const struct verification *verification, const ch
     omissions_print(verification, trace, out);
 }
 
-int verifications_print(const struct prediction *prediction, FILE *out, struct error *err)
+void verifications_print(const struct prediction *prediction, FILE *out)
 {
     const struct answer *answer = prediction->answer;
 
     for (uint32_t row = 0; row < answer->verifications.count; row++) {
         char *changes = row_changes(prediction->settings, row);
 
-        if (!changes)
-            return error_memory(err);
         if (!row || *changes)
             verification_print(&answer->verifications.items[row], changes, prediction->model->trace,
                                out);
@@ -106,7 +126,6 @@ int verifications_print(const struct prediction *prediction, FILE *out, struct e
     }
     if (answer->verifications.count)
         fputc('\n', out);
-    return 0;
 }
 
 static void json_op(struct json *json, const char *key, const struct trace *trace, uint32_t op)
@@ -137,6 +156,8 @@ void json_verification(struct json *json, const char *key, const struct predicti
     json_integer(json, "stand_in_bytes", verification->stand_in_bytes);
     json_integer(json, "varying_bytes", verification->varying_bytes);
     json_op(json, "varying_op", trace, verification->varying_op);
+    json_integer(json, "unsaved_bytes", verification->unsaved_bytes);
+    json_integer(json, "unchanged_bytes", verification->unchanged_bytes);
     json_integer(json, "differing_bytes", verification->differing_bytes);
     json_integer(json, "unexplained_bytes", verification->unexplained_bytes);
     json_op(json, "op", trace, verification->op);

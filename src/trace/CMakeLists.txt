@@ -1,4 +1,5 @@
-weir_library(trace FOLDERS capture import import/infer import/nsys import/ranks export
+weir_library(trace FOLDERS capture export import import/infer import/json import/kineto import/nsys
+             import/ranks store
              USES weir_base SQLite::SQLite3 ZLIB::ZLIB ${IBERTY_LIBRARY} Threads::Threads)
-weir_embeds(schema.c views.sql indexes.sql)
+weir_embeds(store/schema.c store/views.sql store/indexes.sql)
 weir_embeds(capture/store.c capture/views.sql capture/footprints.sql)

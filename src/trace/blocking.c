@@ -5,13 +5,13 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "trace/lanes.h"
+#include "trace/order.h"
 
 enum {
     /* How far the GPU's clock may run ahead of the host's: where only the times can tell, and
      * where they merely have to agree with a rule. */
     CLOCK_SLACK_NS = 2000,
-    CLOCK_DOUBT_NS = 50000,
+    CLOCK_TOLERANCE_NS = 50000,
     /* A call that waited for less than this may just have been slow. */
     CLEAR_WAIT_NS = 30000,
     /* The driver sends a pageable upload up to this size along with its command. */
@@ -45,20 +45,28 @@ static uint8_t copy_flags(const struct trace *trace, const struct op *copy, cons
         return drained && (synchronous || staged || waited) ? CALL_DRAINS : 0;
     }
     if (synchronous || pageable || shape->direction == DIRECTION_HTOH)
-        return copy->end_ns <= call->end_ns + CLOCK_DOUBT_NS ? CALL_BLOCKS : 0;
+        return copy->end_ns <= call->end_ns + CLOCK_TOLERANCE_NS ? CALL_BLOCKS : 0;
     return 0;
 }
 
-int trace_mark_blocking(struct trace *trace)
+/* Only a synchronous memset of pinned memory blocks. */
+static uint8_t set_flags(const struct trace *trace, const struct op *set, const struct call *call)
+{
+    const char *name = trace_name(trace, call->name);
+    bool blocks = strstr(name, "Memset") && !strstr(name, "Async") &&
+                  text_ends(trace_name(trace, set->name), "(Pinned)");
+
+    return blocks && set->end_ns <= call->end_ns + CLOCK_TOLERANCE_NS ? CALL_BLOCKS : 0;
+}
+
+void trace_mark_blocking(struct trace *trace)
 {
     uint32_t *order = ops_by_stream(trace);
 
-    if (!order)
-        return -1;
     for (uint32_t i = 0; i < trace->ops.count; i++) {
         const struct op *op = &trace->ops.items[order[i]];
 
-        if (op->kind != OP_COPY || op->call == NONE)
+        if ((op->kind != OP_COPY && op->kind != OP_SET) || op->call == NONE)
             continue;
 
         const struct op *earlier = i ? &trace->ops.items[order[i - 1]] : NULL;
@@ -69,8 +77,8 @@ int trace_mark_blocking(struct trace *trace)
         /* Of a call with several copies, the last decides. */
         if (call->role == CALL_LAUNCH)
             call->flags = (call->flags & ~(CALL_BLOCKS | CALL_DRAINS)) |
-                          copy_flags(trace, op, call, earlier_end_ns);
+                          (op->kind == OP_SET ? set_flags(trace, op, call)
+                                              : copy_flags(trace, op, call, earlier_end_ns));
     }
     free(order);
-    return 0;
 }

@@ -6,10 +6,11 @@
 
 #include "base/text.h"
 
-/* Driver functions whose runtime twin is more than "cuda" in place of "cu". Both without prefix. */
+/* Driver functions whose runtime counterpart is more than "cuda" in place of "cu". Both without
+ * prefix. */
 static const struct {
     const char *driver, *runtime;
-} twins[] = {
+} runtime_names[] = {
     {"CtxSynchronize", "DeviceSynchronize"},
     {"ThreadSynchronize", "DeviceSynchronize"},
     {"MemAlloc", "Malloc"},
@@ -80,9 +81,9 @@ static const char *stem_translate(const char *stem)
         return async ? "Memset2DAsync" : "Memset2D";
     if (text_starts(stem, "MemsetD"))
         return async ? "MemsetAsync" : "Memset";
-    for (size_t i = 0; i < LENGTH(twins); i++)
-        if (!strcmp(stem, twins[i].driver))
-            return twins[i].runtime;
+    for (size_t i = 0; i < LENGTH(runtime_names); i++)
+        if (!strcmp(stem, runtime_names[i].driver))
+            return runtime_names[i].runtime;
     return stem;
 }
 

@@ -2,18 +2,18 @@
 #include "trace/trace.h"
 
 /* The first row that broke a rule. */
-struct verdict {
+struct violation {
     const struct trace *trace;
     const char *table, *rule;
     uint32_t row;
 };
 
 /* Each row_* function returns the rule that its row breaks, or NULL. */
-#define CHECK_ROWS(verdict, table_name, rows, check)                                               \
-    for (uint32_t i = 0; !(verdict)->rule && i < (rows)->count; i++) {                             \
-        (verdict)->rule = check((verdict)->trace, &(rows)->items[i]);                              \
-        (verdict)->table = (table_name);                                                           \
-        (verdict)->row = i;                                                                        \
+#define CHECK_ROWS(violation, table_name, rows, check)                                             \
+    for (uint32_t i = 0; !(violation)->rule && i < (rows)->count; i++) {                           \
+        (violation)->rule = check((violation)->trace, &(rows)->items[i]);                          \
+        (violation)->table = (table_name);                                                         \
+        (violation)->row = i;                                                                      \
     }
 
 static const char bad_index[] = "refers to a row that is not there";
@@ -84,7 +84,9 @@ static const char *row_shape(const struct trace *trace, const struct shape *shap
 
 static const char *row_collective(const struct trace *trace, const struct collective *collective)
 {
-    return is_name(trace, collective->group) ? NULL : bad_index;
+    if (!is_name(trace, collective->group))
+        return bad_index;
+    return collective->kind < COLLECTIVE_KINDS && collective->bytes >= 0 ? NULL : bad_value;
 }
 
 static const char *row_step(const struct trace *trace, const struct step *step)
@@ -96,6 +98,14 @@ static const char *row_step(const struct trace *trace, const struct step *step)
                                                                                       : bad_times;
 }
 
+static const char *row_frame(const struct trace *trace, const struct stack_frame *frame)
+{
+    if (!is_optional(frame->caller, array_index(&trace->frames, frame)) ||
+        !is_name(trace, frame->file) || !is_name(trace, frame->function))
+        return bad_index;
+    return frame->kind < FRAME_KINDS ? NULL : bad_value;
+}
+
 static const char *row_call(const struct trace *trace, const struct call *call)
 {
     const struct thread *threads = trace->threads.items;
@@ -104,6 +114,7 @@ static const char *row_call(const struct trace *trace, const struct call *call)
     if (!is_name(trace, call->name) || call->thread >= trace->threads.count ||
         !is_optional(call->owner, trace->threads.count) ||
         !is_optional(call->stream, trace->streams.count) ||
+        !is_optional(call->stack, trace->frames.count) ||
         !is_optional(call->step, trace->steps.count))
         return bad_index;
     if (call->role >= CALL_ROLES)
@@ -129,7 +140,7 @@ static const char *row_op(const struct trace *trace, const struct op *op)
     if (!is_name(trace, op->name) || op->stream >= trace->streams.count ||
         op->shape >= trace->shapes.count || !is_optional(op->call, trace->calls.count) ||
         !is_optional(op->collective, trace->collectives.count) ||
-        !is_optional(op->step, trace->steps.count))
+        !is_optional(op->stack, trace->frames.count) || !is_optional(op->step, trace->steps.count))
         return bad_index;
     if (op->kind >= OP_KINDS)
         return bad_value;
@@ -158,6 +169,17 @@ static const char *row_annotation(const struct trace *trace, const struct annota
     return is_interval(range->start_ns, range->end_ns) ? NULL : bad_times;
 }
 
+static const char *row_sample(const struct trace *trace, const struct sample *sample)
+{
+    if (sample->thread >= trace->threads.count || sample->stack >= trace->frames.count)
+        return bad_index;
+    if (sample != trace->samples.items &&
+        (sample[-1].thread != sample->thread ? sample[-1].thread > sample->thread
+                                             : sample[-1].end_ns > sample->start_ns))
+        return bad_order;
+    return is_interval(sample->start_ns, sample->end_ns) ? NULL : bad_times;
+}
+
 static const char *row_edge(const struct trace *trace, const struct edge *edge)
 {
     if (edge->src >= trace->ops.count || edge->dst >= trace->ops.count)
@@ -177,25 +199,27 @@ static const char *row_edge(const struct trace *trace, const struct edge *edge)
 
 int trace_check(const struct trace *trace, struct error *err)
 {
-    struct verdict verdict = {.trace = trace};
+    struct violation violation = {.trace = trace};
 
     /* Each table is checked before those that look into it. */
-    CHECK_ROWS(&verdict, "meta", &trace->meta, row_meta)
-    CHECK_ROWS(&verdict, "anomaly", &trace->anomalies, row_anomaly)
-    CHECK_ROWS(&verdict, "process", &trace->processes, row_process)
-    CHECK_ROWS(&verdict, "thread", &trace->threads, row_thread)
-    CHECK_ROWS(&verdict, "device", &trace->devices, row_device)
-    CHECK_ROWS(&verdict, "stream", &trace->streams, row_stream)
-    CHECK_ROWS(&verdict, "shape", &trace->shapes, row_shape)
-    CHECK_ROWS(&verdict, "collective", &trace->collectives, row_collective)
-    CHECK_ROWS(&verdict, "step", &trace->steps, row_step)
-    CHECK_ROWS(&verdict, "call", &trace->calls, row_call)
-    CHECK_ROWS(&verdict, "op", &trace->ops, row_op)
-    CHECK_ROWS(&verdict, "annotation", &trace->annotations, row_annotation)
-    CHECK_ROWS(&verdict, "edge", &trace->edges, row_edge)
-    if (verdict.rule)
-        return error_set(err, STATUS_INPUT, "the trace is damaged: %s %u %s", verdict.table,
-                         verdict.row, verdict.rule);
+    CHECK_ROWS(&violation, "meta", &trace->meta, row_meta)
+    CHECK_ROWS(&violation, "anomaly", &trace->anomalies, row_anomaly)
+    CHECK_ROWS(&violation, "process", &trace->processes, row_process)
+    CHECK_ROWS(&violation, "thread", &trace->threads, row_thread)
+    CHECK_ROWS(&violation, "device", &trace->devices, row_device)
+    CHECK_ROWS(&violation, "stream", &trace->streams, row_stream)
+    CHECK_ROWS(&violation, "shape", &trace->shapes, row_shape)
+    CHECK_ROWS(&violation, "collective", &trace->collectives, row_collective)
+    CHECK_ROWS(&violation, "step", &trace->steps, row_step)
+    CHECK_ROWS(&violation, "frame", &trace->frames, row_frame)
+    CHECK_ROWS(&violation, "call", &trace->calls, row_call)
+    CHECK_ROWS(&violation, "op", &trace->ops, row_op)
+    CHECK_ROWS(&violation, "annotation", &trace->annotations, row_annotation)
+    CHECK_ROWS(&violation, "sample", &trace->samples, row_sample)
+    CHECK_ROWS(&violation, "edge", &trace->edges, row_edge)
+    if (violation.rule)
+        return error_set(err, STATUS_INPUT, "the trace is damaged: %s %u %s", violation.table,
+                         violation.row, violation.rule);
     if (!trace->shapes.count)
         return error_set(err, STATUS_INPUT, "the trace is damaged: it lacks the empty shape");
     return 0;

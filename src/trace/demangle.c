@@ -13,16 +13,16 @@ enum {
     NAME_LIMIT_BYTES = 256 << 10
 };
 
-struct output {
+struct demangled_text {
     ARRAY(char) text;
     bool failed;
 };
 
 static void output_append(const char *piece, size_t size, void *context)
 {
-    struct output *output = context;
+    struct demangled_text *output = context;
 
-    if (output->text.count + size > NAME_LIMIT_BYTES || array_reserve(&output->text, size)) {
+    if (output->text.count + size > NAME_LIMIT_BYTES || array_try_reserve(&output->text, size)) {
         output->failed = true;
         return;
     }
@@ -33,12 +33,12 @@ static void output_append(const char *piece, size_t size, void *context)
 uint32_t names_add_demangled(struct names *names, const char *symbol)
 {
     const int options = DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT;
-    struct output output = {0};
+    struct demangled_text output = {0};
     bool demangled = text_starts(symbol, "_Z") && strlen(symbol) <= SYMBOL_LIMIT_BYTES &&
                      cplus_demangle_v3_callback(symbol, options, output_append, &output) &&
                      !output.failed;
-    uint32_t name = demangled ? names_add_bytes(names, output.text.items, output.text.count)
-                              : names_add(names, symbol);
+    uint32_t name = demangled ? names_try_add_bytes(names, output.text.items, output.text.count)
+                              : names_try_add(names, symbol);
 
     array_free(&output.text);
     return name;

@@ -3,9 +3,11 @@
 
 #include "base/number.h"
 #include "trace/capture/capture.h"
+#include "trace/communication.h"
 #include "trace/order.h"
+#include "trace/samples.h"
 
-struct sort_key {
+struct row_sort_key {
     int64_t start_ns;
     uint32_t index;
 };
@@ -15,14 +17,14 @@ _Static_assert(!offsetof(struct call, start_ns) && !offsetof(struct op, start_ns
 
 static int key_compare(const void *left, const void *right)
 {
-    const struct sort_key *a = left, *b = right;
+    const struct row_sort_key *a = left, *b = right;
 
     return a->start_ns != b->start_ns ? COMPARE(a->start_ns, b->start_ns)
                                       : COMPARE(a->index, b->index);
 }
 
 /* Moves row keys[i].index to place i, cycle by cycle, so that no second copy is needed. */
-static void rows_permute(char *rows, uint32_t count, size_t size, struct sort_key *keys)
+static void rows_permute(char *rows, uint32_t count, size_t size, struct row_sort_key *keys)
 {
     union {
         struct call call;
@@ -43,25 +45,23 @@ static void rows_permute(char *rows, uint32_t count, size_t size, struct sort_ke
     }
 }
 
-/* Sorts calls or ops by start. Returns each old row's new index, or NULL when out of memory. */
+/* Sorts calls or ops by start. Returns each old row's new index, or */
 static uint32_t *rows_sort(void *rows, uint32_t count, size_t size)
 {
-    struct sort_key *keys = zeroed_new(count, sizeof *keys);
-    uint32_t *moved = keys ? indexes_new(count) : NULL;
+    struct row_sort_key *keys = zeroed_new(count, sizeof *keys);
+    uint32_t *moved = indexes_new(count);
     bool sorted = true;
 
-    if (moved) {
-        for (uint32_t i = 0; i < count; i++) {
-            memcpy(&keys[i].start_ns, (char *)rows + i * size, sizeof keys[i].start_ns);
-            keys[i].index = i;
-            sorted = sorted && (!i || keys[i - 1].start_ns <= keys[i].start_ns);
-        }
-        if (!sorted)
-            qsort(keys, count, sizeof *keys, key_compare);
-        for (uint32_t i = 0; i < count; i++)
-            moved[keys[i].index] = i;
-        rows_permute(rows, count, size, keys);
+    for (uint32_t i = 0; i < count; i++) {
+        memcpy(&keys[i].start_ns, (char *)rows + i * size, sizeof keys[i].start_ns);
+        keys[i].index = i;
+        sorted = sorted && (!i || keys[i - 1].start_ns <= keys[i].start_ns);
     }
+    if (!sorted)
+        qsort(keys, count, sizeof *keys, key_compare);
+    for (uint32_t i = 0; i < count; i++)
+        moved[keys[i].index] = i;
+    rows_permute(rows, count, size, keys);
     free(keys);
     return moved;
 }
@@ -73,13 +73,11 @@ static void renumber(uint32_t *index, const uint32_t *moved, uint32_t count)
         *index = moved[*index];
 }
 
-static int calls_sort(struct trace *trace)
+static void calls_sort(struct trace *trace)
 {
     uint32_t count = trace->calls.count;
     uint32_t *moved = rows_sort(trace->calls.items, count, sizeof(struct call));
 
-    if (!moved)
-        return -1;
     array_each (call, &trace->calls)
         renumber(&call->record, moved, count);
     array_each (op, &trace->ops) {
@@ -88,25 +86,21 @@ static int calls_sort(struct trace *trace)
             trace->calls.items[op->call].stream = op->stream;
     }
     free(moved);
-    return 0;
 }
 
-static int ops_sort(struct trace *trace)
+static void ops_sort(struct trace *trace)
 {
     uint32_t count = trace->ops.count;
     uint32_t *moved = rows_sort(trace->ops.items, count, sizeof(struct op));
 
-    if (!moved)
-        return -1;
     array_each (edge, &trace->edges) {
         renumber(&edge->src, moved, count);
         renumber(&edge->dst, moved, count);
     }
     if (trace->capture)
-        array_each (deed, &trace->capture->deeds)
-            renumber(&deed->op, moved, count);
+        array_each (captured_op, &trace->capture->captured_ops)
+            renumber(&captured_op->op, moved, count);
     free(moved);
-    return 0;
 }
 
 static int annotation_compare(const void *left, const void *right)
@@ -122,11 +116,14 @@ static int annotation_compare(const void *left, const void *right)
 
 int trace_finish(struct trace *trace, struct error *err)
 {
-    if (calls_sort(trace) || ops_sort(trace))
-        return error_memory(err);
+    calls_sort(trace);
+    ops_sort(trace);
     array_sort(&trace->annotations, annotation_compare);
+    samples_sort(trace);
     edges_sort(trace);
     if (trace_check(trace, err))
         return -1;
-    return trace_derive_edges(trace) ? error_memory(err) : 0;
+    trace_mark_communication(trace);
+    trace_derive_edges(trace);
+    return 0;
 }

@@ -9,9 +9,13 @@ struct launches {
     uint32_t *first, *ops;
 };
 
-/* TRACE must be sorted. O(n). Returns -1 when out of memory. Free LAUNCHES in either case. */
-int launches_index(struct launches *launches, const struct trace *trace);
+/* TRACE must be sorted. O(n). The caller frees LAUNCHES. */
+void launches_index(struct launches *launches, const struct trace *trace);
 void launches_free(struct launches *launches);
+
+/* The indexes of all ops, by stream and then by start, for the caller to free. TRACE need not be
+ * sorted. O(n log n). */
+uint32_t *ops_by_stream(const struct trace *trace);
 
 /* The legacy stream's rule, spelled out: before `call` acts, its stream waits for all that the
  * stream of the earlier call `after` had been given up to and including that call. */
@@ -21,13 +25,12 @@ struct legacy_wait {
 typedef ARRAY(struct legacy_wait) legacy_wait_array;
 
 /* Appends the waits of a sorted TRACE, in order of `call`, without those that an earlier one
- * implies. Returns -1 when out of memory. */
-int legacy_waits_find(legacy_wait_array *waits, const struct trace *trace);
+ * implies. */
+void legacy_waits_find(legacy_wait_array *waits, const struct trace *trace);
 
 /* Replaces the edges that follow from the calls: events, the legacy stream and host waits. Leaves
- * out most of those that follow from others. trace_finish() calls this. Returns -1 when out of
- * memory. */
-int trace_derive_edges(struct trace *trace);
+ * out most of those that follow from others. trace_finish() calls this. */
+void trace_derive_edges(struct trace *trace);
 
 /* Sorts the edges, and drops repeats. */
 void edges_sort(struct trace *trace);

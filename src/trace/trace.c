@@ -1,7 +1,6 @@
 #include "trace/trace.h"
 
 #include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/number.h"
@@ -15,18 +14,17 @@ const char *const call_role_names[] = {"other",       "launch",      "graph_laun
                                        "stream_wait", "event_sync",  "stream_sync",  "device_sync",
                                        "event_query", "stream_query"};
 const char *const edge_kind_names[] = {"event", "legacy", "host", "graph", "inferred", "data"};
+const char *const collective_kind_names[] = {
+    "",          "all_reduce", "all_gather", "reduce_scatter", "all_to_all",
+    "broadcast", "reduce",     "send_recv",  "barrier"};
 
 _Static_assert(sizeof(struct shape) == 56, "shapes are hashed and compared as bytes");
 
-struct trace *trace_new(struct error *err)
+struct trace *trace_new(void)
 {
-    struct trace *trace = calloc(1, sizeof *trace);
+    struct trace *trace = zeroed_new(1, sizeof *trace);
 
-    if (!trace || trace_add_shape(trace, &(struct shape){0}) == NONE) {
-        trace_free(trace);
-        error_memory(err);
-        return NULL;
-    }
+    trace_add_shape(trace, &(struct shape){0});
     return trace;
 }
 
@@ -44,11 +42,14 @@ void trace_free(struct trace *trace)
     array_free(&trace->shapes);
     array_free(&trace->collectives);
     array_free(&trace->steps);
+    array_free(&trace->frames);
     array_free(&trace->calls);
     array_free(&trace->ops);
     array_free(&trace->annotations);
+    array_free(&trace->samples);
     array_free(&trace->edges);
     map_free(&trace->shape_index);
+    map_free(&trace->frame_index);
     capture_free(trace->capture);
     free(trace->capture_damage);
     free(trace);
@@ -63,26 +64,26 @@ uint32_t trace_add_shape(struct trace *trace, const struct shape *shape)
     if (index < trace->shapes.count && !memcmp(&trace->shapes.items[index], shape, sizeof *shape))
         return index;
     index = trace->shapes.count;
-    if (array_push(&trace->shapes, *shape) || map_put(&trace->shape_index, hash, 0, index))
-        return NONE;
+    array_push(&trace->shapes, *shape);
+    map_put(&trace->shape_index, hash, 0, index);
     return index;
 }
 
-int trace_add_anomaly(struct trace *trace, const char *kind, int64_t count, const char *detail)
+void trace_add_anomaly(struct trace *trace, const char *kind, int64_t count, const char *detail)
 {
     if (!count)
-        return 0;
+        return;
 
     struct anomaly added = {.kind = names_add(&trace->names, kind), .count = count};
 
     array_each (anomaly, &trace->anomalies) {
         if (anomaly->kind == added.kind) {
             anomaly->count += count;
-            return 0;
+            return;
         }
     }
     added.detail = names_add(&trace->names, detail);
-    return added.kind == NONE || added.detail == NONE ? -1 : array_push(&trace->anomalies, added);
+    array_push(&trace->anomalies, added);
 }
 
 int64_t trace_anomaly_count(const struct trace *trace, const char *kind)
@@ -93,30 +94,25 @@ int64_t trace_anomaly_count(const struct trace *trace, const char *kind)
     return 0;
 }
 
-int trace_set_meta(struct trace *trace, const char *key, const char *format, ...)
+void trace_set_meta(struct trace *trace, const char *key, const char *format, ...)
 {
     va_list args;
-    char *text;
 
     va_start(args, format);
-    int size = vasprintf(&text, format, args);
-    va_end(args);
-    if (size < 0)
-        return -1;
 
+    char *text = text_vformat(format, args);
     struct meta added = {.key = names_add(&trace->names, key)};
 
+    va_end(args);
     added.value = names_add(&trace->names, text);
     free(text);
-    if (added.key == NONE || added.value == NONE)
-        return -1;
     array_each (meta, &trace->meta) {
         if (meta->key == added.key) {
             *meta = added;
-            return 0;
+            return;
         }
     }
-    return array_push(&trace->meta, added);
+    array_push(&trace->meta, added);
 }
 
 const char *trace_meta(const struct trace *trace, const char *key)
@@ -142,36 +138,10 @@ uint32_t trace_call_at(const struct trace *trace, int64_t time_ns)
     return LEADING(trace->calls.count, trace->calls.items[at].start_ns < time_ns);
 }
 
-static const char *bare_name(const struct trace *trace, const struct op *op)
-{
-    const char *name = trace_name(trace, op->name);
-
-    return name + (text_starts(name, "void ") ? strlen("void ") : 0);
-}
-
-bool op_communicates(const struct trace *trace, const struct op *op)
-{
-    const char *name = bare_name(trace, op);
-
-    return op->collective != NONE || text_starts(name, "nccl") || text_starts(name, "rccl");
-}
-
-bool op_is_collective(const struct trace *trace, const struct op *op)
-{
-    const char *name = bare_name(trace, op);
-
-    if (op->collective != NONE)
-        return true;
-    return op->kind == OP_KERNEL &&
-           (text_starts(name, "ncclKernel") || text_starts(name, "ncclDevKernel") ||
-            text_starts(name, "ncclSymDevKernel") || text_starts(name, "rcclGenericKernel") ||
-            text_matches("nccl*RingLLKernel*", name));
-}
-
 bool trace_has_collectives(const struct trace *trace)
 {
     array_each (op, &trace->ops)
-        if (op_is_collective(trace, op))
+        if (op_is_collective(op))
             return true;
     return false;
 }

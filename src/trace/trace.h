@@ -5,7 +5,7 @@
  *
  * A producer makes a trace with trace_new(), appends rows in any order, and calls trace_finish().
  * From then on, and in every loaded trace, all that trace_check() lists holds. Hand-offs and steps
- * are the model's to find (model/steps.h), after trace_finish() and before saving.
+ * are the model's to find (model/graph/steps/steps.h), after trace_finish() and before saving.
  *
  * The values of the enumerations and flags here are stored in files: append, never renumber. */
 #pragma once
@@ -52,7 +52,7 @@ struct device {
     int64_t memory_bytes, memory_bytes_per_s, l2_bytes;
     uint32_t process;
     int32_t ordinal; /* the producer's number for it */
-    uint32_t gpu;    /* equal for devices that are the same card; below the count of devices */
+    uint32_t gpu; /* equal for devices that are the same physical GPU; below the count of devices */
     uint32_t name;
     uint32_t compute_major, compute_minor, sm_count, copy_engines;
     uint32_t threads_per_sm, blocks_per_sm, registers_per_sm, shared_bytes_per_sm;
@@ -110,9 +110,11 @@ enum op_kind {
 };
 
 enum {
-    OP_SUSPECT = 1 << 0,   /* its times disagree with its stream's order */
-    OP_MIGRATION = 1 << 1, /* a unified-memory transfer, which is no stream's work */
-    OP_STAND_IN = 1 << 2,  /* a replay ran something else in its place */
+    OP_OUT_OF_ORDER = 1 << 0,  /* its times disagree with its stream's order */
+    OP_MIGRATION = 1 << 1,     /* a unified-memory transfer, which is no stream's work */
+    OP_STAND_IN = 1 << 2,      /* a replay ran something else in its place */
+    OP_COMMUNICATION = 1 << 6, /* a communication library's kernel, as its name shows */
+    OP_MEETS_PEERS = 1 << 7,   /* one of those that waits for its like on other GPUs */
 };
 
 #define NO_CHANNEL UINT16_MAX
@@ -127,14 +129,38 @@ struct op {
     uint32_t node;       /* in a graph launch, its place in an order that edges go forward in */
     uint32_t collective; /* shared with its peers on other ranks, or NONE */
     uint32_t step;
+    uint32_t stack;   /* at which a node of a graph was captured, or NONE */
     uint16_t channel; /* its hardware queue */
     uint8_t kind;     /* enum op_kind */
     uint8_t flags;
 };
 
 #define OP_BLANK                                                                                   \
-    ((struct op){                                                                                  \
-        .call = NONE, .node = NONE, .collective = NONE, .step = NONE, .channel = NO_CHANNEL})
+    ((struct op){.call = NONE,                                                                     \
+                 .node = NONE,                                                                     \
+                 .collective = NONE,                                                               \
+                 .step = NONE,                                                                     \
+                 .stack = NONE,                                                                    \
+                 .channel = NO_CHANNEL})
+
+/* Whose code a frame runs, from the most telling to the least. */
+enum frame_kind {
+    FRAME_USER,
+    FRAME_LIBRARY,   /* installed, such as transformers */
+    FRAME_FRAMEWORK, /* passes the work on to CUDA, as PyTorch does */
+    FRAME_SYSTEM,    /* Python's own library, CUDA's runtime, and generated code */
+    FRAME_OPERATOR,  /* a framework's operator, such as aten::item, which has no file */
+    FRAME_KINDS
+};
+
+/* A stack is known by its innermost frame, so stacks share their outer parts (trace/stacks.h). */
+struct stack_frame {
+    uint32_t caller; /* an earlier frame, or NONE */
+    uint32_t file,
+        function;  /* names; native code with no line has "MODULE+0xADDRESS" as its file */
+    uint32_t line; /* or 0 */
+    uint8_t kind;  /* enum frame_kind */
+};
 
 /* What a call means for ordering. Without the stream or record that its role needs, a call orders
  * nothing. A wait for an event that was never recorded has no record either. */
@@ -156,6 +182,8 @@ enum {
     CALL_BLOCKS = 1 << 0,   /* a launch that returned only after its op had ended */
     CALL_DRAINS = 1 << 1,   /* a launch that first waited for its stream's earlier work */
     CALL_INFERRED = 1 << 2, /* its stream or record is a guess */
+    CALL_IMPLIED = 1 << 3, /* the program never made it: it stands for order that arose otherwise */
+    CALL_HIDES_ORDER = 1 << 4, /* it may make more order than its role says */
 };
 
 /* A call into CUDA on a host thread. Start from CALL_BLANK. */
@@ -168,6 +196,7 @@ struct call {
     uint32_t stream; /* of the same process */
     uint32_t record; /* an earlier call, with role CALL_RECORD */
     uint32_t step;
+    uint32_t stack; /* its innermost frame, or NONE */
     /* What profiling added between the end of the thread's previous call and the end of this one:
      * measured by weir's recorder, or to be estimated from what another profiler logged there. */
     uint32_t overhead_ns;
@@ -176,7 +205,14 @@ struct call {
     uint8_t flags;
 };
 
-#define CALL_BLANK ((struct call){.owner = NONE, .stream = NONE, .record = NONE, .step = NONE})
+#define CALL_BLANK                                                                                 \
+    ((struct call){.owner = NONE, .stream = NONE, .record = NONE, .step = NONE, .stack = NONE})
+
+/* Where a thread was for a part of a long gap between its calls. */
+struct sample {
+    int64_t start_ns, end_ns;
+    uint32_t thread, stack;
+};
 
 /* An NVTX or record_function range. It holds the calls that annotation_holds() says. */
 struct annotation {
@@ -201,10 +237,31 @@ struct edge {
     uint8_t kind; /* enum edge_kind */
 };
 
+enum collective_kind {
+    COLLECTIVE_UNKNOWN,
+    COLLECTIVE_ALL_REDUCE,
+    COLLECTIVE_ALL_GATHER,
+    COLLECTIVE_REDUCE_SCATTER,
+    COLLECTIVE_ALL_TO_ALL,
+    COLLECTIVE_BROADCAST,
+    COLLECTIVE_REDUCE,
+    COLLECTIVE_SEND_RECV, /* also an all-to-all that only NCCL's kernel name describes */
+    COLLECTIVE_BARRIER,
+    COLLECTIVE_KINDS
+};
+
+enum {
+    COLLECTIVE_NUMBERED = 1 << 0, /* its sequence is the producer's, and the same on every rank */
+};
+
 /* One operation of a communicator, made of one op on each rank that takes part. */
 struct collective {
     int64_t sequence;
+    int64_t bytes;  /* the larger of one rank's input and output; 0 if unknown */
     uint32_t group; /* name */
+    uint32_t ranks; /* that take part, in the trace or not; 0 if unknown */
+    uint8_t kind;   /* enum collective_kind */
+    uint8_t flags;
 };
 
 enum {
@@ -239,12 +296,12 @@ struct meta {
 };
 
 /* Keys of `meta` that readers act on. */
-#define META_PRODUCER "producer"   /* record, simulate, replay, pytorch or nsys */
+#define META_PRODUCER "producer"   /* record, simulate, replay, pytorch, xla or nsys */
 #define META_ORIGIN_NS "origin_ns" /* time 0, in nanoseconds since 1970 */
 #define META_OVERHEAD "overhead"   /* "measured" in call.overhead_ns; "none"; absent: unknown */
 /* What recording adds to a kernel's time on the GPU. */
 #define META_OP_OVERHEAD_NS "op_overhead_ns"
-/* The start of the meta key that holds the UUID of the card with some `device.gpu`. */
+/* The start of the meta key that holds the UUID of the GPU with some `device.gpu`. */
 #define META_GPU_UUID "gpu_uuid."
 #define META_CUT "cut" /* present when the end is missing; says why */
 /* When a capture began and ceased to hold the program up. A copy without the capture keeps them. */
@@ -262,18 +319,20 @@ struct trace {
     ARRAY(struct shape) shapes; /* shape 0 is all zeros */
     ARRAY(struct collective) collectives;
     ARRAY(struct step) steps;
+    ARRAY(struct stack_frame) frames;
     ARRAY(struct call) calls;             /* by start_ns, which is the order of issue */
     ARRAY(struct op) ops;                 /* by start_ns */
     ARRAY(struct annotation) annotations; /* by start_ns, the longer first */
+    ARRAY(struct sample) samples;         /* by thread, then start_ns; disjoint */
     ARRAY(struct edge) edges;             /* by dst, then src; distinct */
-    struct map shape_index;
+    struct map shape_index, frame_index;
 
     struct capture *capture; /* owned; NULL without one (trace/capture/capture.h) */
     char *capture_damage;    /* owned; why the file's capture could not be loaded, or NULL */
 };
 
 /* An empty trace for the caller to free. */
-struct trace *trace_new(struct error *err);
+struct trace *trace_new(void);
 
 /* Accepts NULL or a partly built trace. */
 void trace_free(struct trace *trace);
@@ -288,18 +347,17 @@ int trace_finish(struct trace *trace, struct error *err);
  * within one launch from a lower node to a higher. */
 int trace_check(const struct trace *trace, struct error *err);
 
-/* The index of an equal shape, added if new; NONE when out of memory. */
+/* The index of an equal shape, added if new. */
 uint32_t trace_add_shape(struct trace *trace, const struct shape *shape);
 
-/* Adds COUNT to the anomaly KIND, which keeps its first DETAIL. A COUNT of 0 does nothing.
- * Returns -1 when out of memory. */
-int trace_add_anomaly(struct trace *trace, const char *kind, int64_t count, const char *detail);
+/* Adds COUNT to the anomaly KIND, which keeps its first DETAIL. A COUNT of 0 does nothing. */
+void trace_add_anomaly(struct trace *trace, const char *kind, int64_t count, const char *detail);
 
 /* The count of the anomaly KIND; 0 if there is none. */
 int64_t trace_anomaly_count(const struct trace *trace, const char *kind);
 
-/* Sets or replaces a value. Returns -1 when out of memory. */
-int trace_set_meta(struct trace *trace, const char *key, const char *format, ...)
+/* Sets or replaces a value. */
+void trace_set_meta(struct trace *trace, const char *key, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
 /* NULL when KEY is absent. */
@@ -336,11 +394,18 @@ static inline uint32_t op_gpu(const struct trace *trace, const struct op *op)
     return trace_stream_device(trace, op->stream)->gpu;
 }
 
-/* Whether OP is part of a collective, or any kernel of NCCL or RCCL. */
-bool op_communicates(const struct trace *trace, const struct op *op);
+/* Whether OP is part of a collective, or any kernel of a communication library. */
+static inline bool op_communicates(const struct op *op)
+{
+    return op->collective != NONE || op->flags & OP_COMMUNICATION;
+}
 
 /* The same, but only for those kernels that are known to wait for their peers. */
-bool op_is_collective(const struct trace *trace, const struct op *op);
+static inline bool op_is_collective(const struct op *op)
+{
+    return op->collective != NONE || op->flags & OP_MEETS_PEERS;
+}
+
 bool trace_has_collectives(const struct trace *trace);
 
 static inline bool call_launches(const struct call *call)
@@ -373,3 +438,4 @@ extern const char *const direction_names[DIRECTIONS];
 extern const char *const op_kind_names[OP_KINDS];
 extern const char *const call_role_names[CALL_ROLES];
 extern const char *const edge_kind_names[EDGE_KINDS];
+extern const char *const collective_kind_names[COLLECTIVE_KINDS];

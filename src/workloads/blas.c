@@ -48,7 +48,7 @@ static void library_load(void)
     FUNCTIONS(FIND)
 }
 
-static int status_check(struct gpu *gpu, const char *function, cublasStatus_t status)
+static int status_check(struct workload_gpu *gpu, const char *function, cublasStatus_t status)
 {
     return status ? error_set(gpu->err, STATUS_MISSING, "%s failed: %s", function,
                               blas.cublasGetStatusString(status))
@@ -63,10 +63,10 @@ static void handle_release(void *handle)
     blas.cublasDestroy_v2(handle);
 }
 
-void blas_attach(struct lane *lane)
+void blas_attach(struct gpu_stream *stream)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    struct gpu *gpu = lane->gpu;
+    struct workload_gpu *gpu = stream->gpu;
     void *workspace = gpu_memory(gpu, WORKSPACE_BYTES);
     cublasHandle_t handle;
 
@@ -77,9 +77,9 @@ void blas_attach(struct lane *lane)
         *gpu->err = blas.failure;
     if (BLAS(gpu, cublasCreate_v2, &handle))
         return;
-    lane->blas = gpu_own(gpu, handle, handle_release);
+    stream->blas = gpu_own(gpu, handle, handle_release);
     /* In this order: setting the stream forgets the workspace. */
-    BLAS(gpu, cublasSetStream_v2, handle, lane->stream);
+    BLAS(gpu, cublasSetStream_v2, handle, stream->handle);
     BLAS(gpu, cublasSetWorkspace_v2, handle, workspace, WORKSPACE_BYTES);
 }
 
@@ -88,7 +88,7 @@ static cublasOperation_t operation_of(const struct matrix *matrix)
     return matrix->transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
 }
 
-void blas_multiply(struct lane *lane, const struct product *product)
+void blas_multiply(struct gpu_stream *stream, const struct product *product)
 {
     /* cuBLAS is column-major, and so sees each matrix transposed: it computes out' = b' * a'. */
     const struct matrix *left = &product->b, *right = &product->a, *out = &product->out;
@@ -96,12 +96,12 @@ void blas_multiply(struct lane *lane, const struct product *product)
     float keep = product->accumulate;
 
     if (product->batches == 1)
-        BLAS(lane->gpu, cublasGemmEx, lane->blas, operation_of(left), operation_of(right),
+        BLAS(stream->gpu, cublasGemmEx, stream->blas, operation_of(left), operation_of(right),
              product->columns, product->rows, product->inner, &product->scale, left->data, type,
              left->row_stride, right->data, type, right->row_stride, &keep, (void *)out->data, type,
              out->row_stride, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
     else
-        BLAS(lane->gpu, cublasGemmStridedBatchedEx, lane->blas, operation_of(left),
+        BLAS(stream->gpu, cublasGemmStridedBatchedEx, stream->blas, operation_of(left),
              operation_of(right), product->columns, product->rows, product->inner, &product->scale,
              left->data, type, left->row_stride, left->batch_stride, right->data, type,
              right->row_stride, right->batch_stride, &keep, (void *)out->data, type,

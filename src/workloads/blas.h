@@ -3,9 +3,9 @@
 
 #include "workloads/gpu.h"
 
-/* Gives the lane a cuBLAS handle with scratch memory of its own, so that results do not depend on
- * what other lanes do. Fails with STATUS_MISSING if the library is not found. */
-void blas_attach(struct lane *lane);
+/* Gives the stream a cuBLAS handle with scratch memory of its own, so that results do not depend on
+ * what other streams do. Fails with STATUS_MISSING if the library is not found. */
+void blas_attach(struct gpu_stream *stream);
 
 /* A row-major matrix on the GPU, or a batch of them. Strides count elements. */
 struct matrix {
@@ -31,7 +31,7 @@ struct product {
     bool half;       /* all three are fp16, not fp32 */
 };
 
-void blas_multiply(struct lane *lane, const struct product *product);
+void blas_multiply(struct gpu_stream *stream, const struct product *product);
 
 /* The product for out[rows][outputs] = x[rows][inputs] * weight[outputs][inputs]', in fp32. */
 struct product product_linear(void *out, const void *x, const void *weight, int rows, int inputs,

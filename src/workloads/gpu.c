@@ -15,7 +15,7 @@ enum {
 
 static const char *const kernel_names[KERNELS] = {
 #define KERNEL(name) #name,
-#include "kernels/workload.def"
+#include "kernels/workloads/workload.def"
 #undef KERNEL
 };
 
@@ -68,12 +68,12 @@ int gpu_count(int needed, struct error *err)
     return count;
 }
 
-int gpu_open(struct gpu *gpu, int ordinal, struct error *err)
+int gpu_open(struct workload_gpu *gpu, int ordinal, struct error *err)
 {
     CUdevice device;
     CUmodule module;
 
-    *gpu = (struct gpu){.err = err};
+    *gpu = (struct workload_gpu){.err = err};
     if (driver_open(err) || CU(err, cuDeviceGet, &device, ordinal) ||
         CU(err, cuDevicePrimaryCtxRetain, &gpu->context, device) ||
         CU(err, cuCtxSetCurrent, gpu->context) ||
@@ -88,7 +88,7 @@ int gpu_open(struct gpu *gpu, int ordinal, struct error *err)
     return gpu_status(gpu);
 }
 
-void gpu_close(struct gpu *gpu)
+void gpu_close(struct workload_gpu *gpu)
 {
     if (gpu->context) {
         cu.cuCtxSetCurrent(gpu->context);
@@ -99,17 +99,14 @@ void gpu_close(struct gpu *gpu)
     array_free(&gpu->resources);
 }
 
-void *gpu_own(struct gpu *gpu, void *handle, void (*release)(void *handle))
+void *gpu_own(struct workload_gpu *gpu, void *handle, void (*release)(void *handle))
 {
-    if (handle && array_push(&gpu->resources, (struct gpu_resource){release, handle})) {
-        release(handle);
-        error_memory(gpu->err);
-        return NULL;
-    }
+    if (handle)
+        array_push(&gpu->resources, (struct gpu_resource){release, handle});
     return handle;
 }
 
-void *gpu_memory(struct gpu *gpu, size_t size_bytes)
+void *gpu_memory(struct workload_gpu *gpu, size_t size_bytes)
 {
     CUdeviceptr memory;
 
@@ -118,7 +115,7 @@ void *gpu_memory(struct gpu *gpu, size_t size_bytes)
     return gpu_own(gpu, (void *)memory, memory_release);
 }
 
-void *gpu_pinned_memory(struct gpu *gpu, size_t size_bytes)
+void *gpu_pinned_memory(struct workload_gpu *gpu, size_t size_bytes)
 {
     void *memory;
 
@@ -127,99 +124,100 @@ void *gpu_pinned_memory(struct gpu *gpu, size_t size_bytes)
     return gpu_own(gpu, memory, pinned_release);
 }
 
-void *gpu_host_memory(struct gpu *gpu, size_t size_bytes)
+void *gpu_host_memory(struct workload_gpu *gpu, size_t size_bytes)
 {
-    void *memory = gpu_status(gpu) ? NULL : zeroed_new(size_bytes, 1);
+    void *memory = gpu_status(gpu) ? NULL : zeroed_try_new(size_bytes, 1);
 
     if (!memory)
         error_memory(gpu->err);
     return gpu_own(gpu, memory, free);
 }
 
-CUevent gpu_event(struct gpu *gpu, CUevent_flags flags)
+CUevent gpu_event(struct workload_gpu *gpu, CUevent_flags flags)
 {
     CUevent event;
 
     return GPU(gpu, cuEventCreate, &event, flags) ? NULL : gpu_own(gpu, event, event_release);
 }
 
-void lane_open(struct lane *lane, struct gpu *gpu)
+void stream_open(struct gpu_stream *stream, struct workload_gpu *gpu)
 {
-    CUstream stream;
+    CUstream handle;
 
-    *lane = (struct lane){.gpu = gpu, .event = gpu_event(gpu, CU_EVENT_DISABLE_TIMING)};
-    if (!GPU(gpu, cuStreamCreateWithPriority, &stream, CU_STREAM_NON_BLOCKING, 0))
-        lane->stream = gpu_own(gpu, stream, stream_release);
+    *stream = (struct gpu_stream){.gpu = gpu, .event = gpu_event(gpu, CU_EVENT_DISABLE_TIMING)};
+    if (!GPU(gpu, cuStreamCreateWithPriority, &handle, CU_STREAM_NON_BLOCKING, 0))
+        stream->handle = gpu_own(gpu, handle, stream_release);
 }
 
-void lane_follow(struct lane *lane, struct lane *leader)
+void stream_follow(struct gpu_stream *stream, struct gpu_stream *leader)
 {
-    if (lane == leader)
+    if (stream == leader)
         return;
-    GPU(leader->gpu, cuEventRecord, leader->event, leader->stream);
-    GPU(lane->gpu, cuStreamWaitEvent, lane->stream, leader->event, 0);
+    GPU(leader->gpu, cuEventRecord, leader->event, leader->handle);
+    GPU(stream->gpu, cuStreamWaitEvent, stream->handle, leader->event, 0);
 }
 
-int lane_finish(struct lane *lane)
+int stream_finish(struct gpu_stream *stream)
 {
-    return GPU(lane->gpu, cuStreamSynchronize, lane->stream);
+    return GPU(stream->gpu, cuStreamSynchronize, stream->handle);
 }
 
-void lane_copy(struct lane *lane, void *to, const void *from, size_t size_bytes)
+void stream_copy(struct gpu_stream *stream, void *to, const void *from, size_t size_bytes)
 {
-    GPU(lane->gpu, cuMemcpyAsync, (CUdeviceptr)to, (CUdeviceptr)from, size_bytes, lane->stream);
+    GPU(stream->gpu, cuMemcpyAsync, (CUdeviceptr)to, (CUdeviceptr)from, size_bytes, stream->handle);
 }
 
-void lane_fill(struct lane *lane, void *to, uint8_t byte, size_t size_bytes)
+void stream_fill(struct gpu_stream *stream, void *to, uint8_t byte, size_t size_bytes)
 {
-    GPU(lane->gpu, cuMemsetD8Async, (CUdeviceptr)to, byte, size_bytes, lane->stream);
+    GPU(stream->gpu, cuMemsetD8Async, (CUdeviceptr)to, byte, size_bytes, stream->handle);
 }
 
-void lane_norm(struct lane *lane, const struct norm_args *args)
+void stream_norm(struct gpu_stream *stream, const struct norm_args *args)
 {
-    if (!gpu_status(lane->gpu))
-        norm_launch(&lane->gpu->norm, args, lane->stream, lane->gpu->err);
+    if (!gpu_status(stream->gpu))
+        norm_launch(&stream->gpu->norm, args, stream->handle, stream->gpu->err);
 }
 
-struct grid grid_by_element(int64_t count)
+struct launch_grid grid_by_element(int64_t count)
 {
-    return (struct grid){DIVIDE_UP(count, BLOCK_THREADS), BLOCK_THREADS, 1};
+    return (struct launch_grid){DIVIDE_UP(count, BLOCK_THREADS), BLOCK_THREADS, 1};
 }
 
-struct grid grid_warp_per_row(int64_t rows)
+struct launch_grid grid_warp_per_row(int64_t rows)
 {
-    return (struct grid){DIVIDE_UP(rows, BLOCK_THREADS / WARP), WARP, BLOCK_THREADS / WARP};
+    return (struct launch_grid){DIVIDE_UP(rows, BLOCK_THREADS / WARP), WARP, BLOCK_THREADS / WARP};
 }
 
-struct grid grid_block_per_row(int64_t rows, int threads)
+struct launch_grid grid_block_per_row(int64_t rows, int threads)
 {
-    return (struct grid){rows, threads, 1};
+    return (struct launch_grid){rows, threads, 1};
 }
 
-void lane_launch(struct lane *lane, enum kernel kernel, struct grid grid, void *args)
+void stream_launch(struct gpu_stream *stream, enum kernel kernel, struct launch_grid grid,
+                   void *args)
 {
-    struct gpu *gpu = lane->gpu;
+    struct workload_gpu *gpu = stream->gpu;
 
     if (gpu_status(gpu))
         return;
     if (grid.blocks > INT32_MAX)
         error_set(gpu->err, STATUS_INPUT, "more blocks than a grid holds");
     if (GPU(gpu, cuLaunchKernel, gpu->kernels[kernel], grid.blocks, 1, 1, grid.block_x,
-            grid.block_y, 1, 0, lane->stream, &args, NULL))
+            grid.block_y, 1, 0, stream->handle, &args, NULL))
         error_prefix(gpu->err, "kernel %s", kernel_names[kernel]);
 }
 
-CUgraphExec lane_capture(struct lane *lane, void (*work)(void *context), void *context)
+CUgraphExec stream_capture(struct gpu_stream *stream, void (*work)(void *context), void *context)
 {
-    struct gpu *gpu = lane->gpu;
+    struct workload_gpu *gpu = stream->gpu;
     CUgraph graph;
     CUgraphExec exec;
 
-    if (GPU(gpu, cuStreamBeginCapture, lane->stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL))
+    if (GPU(gpu, cuStreamBeginCapture, stream->handle, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL))
         return NULL;
     work(context);
     /* A capture must end even if its work failed. */
-    if (CU(gpu->err, cuStreamEndCapture, lane->stream, &graph) ||
+    if (CU(gpu->err, cuStreamEndCapture, stream->handle, &graph) ||
         !gpu_own(gpu, graph, graph_release) ||
         GPU(gpu, cuGraphInstantiateWithFlags, &exec, graph, 0))
         return NULL;

@@ -8,49 +8,45 @@
 #include "base/stats.h"
 #include "base/time.h"
 
-int timing_open(struct timing *timing, const struct run_options *run, int workers,
-                struct error *err)
+void timing_open(struct step_timing *timing, const struct run_options *run, int workers)
 {
     size_t rounds = (size_t)workers * run->rounds;
 
-    *timing = (struct timing){.run = *run, .workers = workers};
+    *timing = (struct step_timing){.run = *run, .workers = workers};
     timing->starts_ns = shared_new(sizeof(int64_t) * rounds * (2 + run->steps));
-    if (!timing->starts_ns)
-        return error_memory(err);
     timing->ends_ns = timing->starts_ns + rounds;
     timing->steps_ns = timing->ends_ns + rounds;
-    return 0;
 }
 
-void timing_close(struct timing *timing)
+void timing_close(struct step_timing *timing)
 {
     shared_free(timing->starts_ns);
 }
 
-static void step_run(const struct stepper *stepper, CUevent end)
+static void step_run(const struct step_runner *runner, CUevent end)
 {
     range_open("step");
-    stepper->step(stepper->context);
-    GPU(stepper->lane->gpu, cuEventRecord, end, stepper->lane->stream);
+    runner->step(runner->context);
+    GPU(runner->stream->gpu, cuEventRecord, end, runner->stream->handle);
     range_close();
 }
 
 /* MARKS has an event for the start, and one for the end of each step. */
-static void round_run(struct timing *timing, const struct stepper *stepper, int round,
+static void round_run(struct step_timing *timing, const struct step_runner *runner, int round,
                       CUevent *marks)
 {
-    struct gpu *gpu = stepper->lane->gpu;
-    size_t slot = (size_t)stepper->worker * timing->run.rounds + round;
+    struct workload_gpu *gpu = runner->stream->gpu;
+    size_t slot = (size_t)runner->worker * timing->run.rounds + round;
     int steps = timing->run.steps;
 
-    if (stepper->team && team_line_up(stepper->team, gpu->err))
+    if (runner->group && workers_barrier(runner->group, gpu->err))
         return;
     range_open("timed");
     timing->starts_ns[slot] = time_now_ns();
-    GPU(gpu, cuEventRecord, marks[0], stepper->lane->stream);
+    GPU(gpu, cuEventRecord, marks[0], runner->stream->handle);
     for (int step = 0; step < steps && !gpu_status(gpu); step++)
-        step_run(stepper, marks[step + 1]);
-    lane_finish(stepper->lane);
+        step_run(runner, marks[step + 1]);
+    stream_finish(runner->stream);
     timing->ends_ns[slot] = time_now_ns();
     range_close();
     for (int step = 0; step < steps; step++) {
@@ -61,9 +57,9 @@ static void round_run(struct timing *timing, const struct stepper *stepper, int 
     }
 }
 
-int timing_measure(struct timing *timing, const struct stepper *stepper)
+int timing_measure(struct step_timing *timing, const struct step_runner *runner)
 {
-    struct gpu *gpu = stepper->lane->gpu;
+    struct workload_gpu *gpu = runner->stream->gpu;
     CUevent *marks = gpu_host_memory(gpu, (timing->run.steps + 1) * sizeof *marks);
 
     if (!marks)
@@ -72,17 +68,17 @@ int timing_measure(struct timing *timing, const struct stepper *stepper)
         marks[i] = gpu_event(gpu, CU_EVENT_DEFAULT);
     range_open("warmup");
     for (int step = 0; step < timing->run.warmup && !gpu_status(gpu); step++)
-        step_run(stepper, marks[0]);
-    lane_finish(stepper->lane);
+        step_run(runner, marks[0]);
+    stream_finish(runner->stream);
     range_close();
     for (int round = 0; round < timing->run.rounds && !gpu_status(gpu); round++)
-        round_run(timing, stepper, round, marks);
+        round_run(timing, runner, round, marks);
     return gpu_status(gpu);
 }
 
-static double round_step_ns(const struct figures *figures, int round)
+static double round_step_ns(const struct step_figures *figures, int round)
 {
-    const struct timing *timing = figures->timing;
+    const struct step_timing *timing = figures->timing;
     int64_t start_ns = INT64_MAX, end_ns = 0;
 
     for (int worker = figures->first; worker < figures->first + figures->count; worker++) {
@@ -92,37 +88,34 @@ static double round_step_ns(const struct figures *figures, int round)
     return (double)(end_ns - start_ns) / timing->run.steps;
 }
 
-int figures_compute(struct figures *figures, const struct timing *timing, int first, int count,
-                    struct error *err)
+void figures_compute(struct step_figures *figures, const struct step_timing *timing, int first,
+                     int count)
 {
     size_t each = (size_t)timing->run.rounds * timing->run.steps, steps = each * count;
     int64_t *sorted = zeroed_new(steps, sizeof *sorted);
 
-    if (!sorted)
-        return error_memory(err);
     memcpy(sorted, timing->steps_ns + first * each, steps * sizeof *sorted);
     times_sort(sorted, steps);
-    *figures = (struct figures){.timing = timing,
-                                .first = first,
-                                .count = count,
-                                .p50_ns = times_percentile(sorted, steps, 0.50),
-                                .p95_ns = times_percentile(sorted, steps, 0.95),
-                                .p99_ns = times_percentile(sorted, steps, 0.99)};
+    *figures = (struct step_figures){.timing = timing,
+                                     .first = first,
+                                     .count = count,
+                                     .p50_ns = times_percentile(sorted, steps, 0.50),
+                                     .p95_ns = times_percentile(sorted, steps, 0.95),
+                                     .p99_ns = times_percentile(sorted, steps, 0.99)};
     free(sorted);
     for (int round = 0; round < timing->run.rounds; round++)
         figures->step_ns += round_step_ns(figures, round) / timing->run.rounds;
     figures->steps_per_s = (double)count * NS_PER_S / figures->step_ns;
-    return 0;
 }
 
-void figures_print(const struct figures *figures)
+void figures_print(const struct step_figures *figures)
 {
     printf("%.1f steps/s, %.3f ms a step (p50 %.3f, p95 %.3f, p99 %.3f)\n", figures->steps_per_s,
            figures->step_ns / NS_PER_MS, (double)figures->p50_ns / NS_PER_MS,
            (double)figures->p95_ns / NS_PER_MS, (double)figures->p99_ns / NS_PER_MS);
 }
 
-void figures_write(const struct figures *figures, struct json *json)
+void figures_write(const struct step_figures *figures, struct json *json)
 {
     json_integer(json, "steps", figures->timing->run.steps);
     json_integer(json, "step_ns", llround(figures->step_ns));

@@ -3,17 +3,14 @@
 Each seed gives a program with `weir-workload dag --bug`, and a correct one without.
 """
 
-import subprocess
 import sys
 from functools import partial
 from itertools import product
 from pathlib import Path
-from subprocess import PIPE, STDOUT
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
 import cases
 from examples import WORKLOAD
-from harness import WEIR
 
 KINDS = {"racy": ["--bug"], "correct": []}
 
@@ -24,16 +21,7 @@ def races(case, command):
 
 
 def shake(case, command):
-    """Shrinking and the runs that follow take most of the time, and come after the verdict."""
-    command = map(str, [WEIR, "shake", "--", *command])
-    with subprocess.Popen(command, stdout=PIPE, stderr=STDOUT, text=True) as shaking:
-        for line in shaking.stdout:
-            case.note(line.rstrip())
-            if "that run differed; shrinking" in line or "running it serialised" in line:
-                shaking.terminate()
-                return True
-    assert shaking.returncode in (0, 1), f"{case.name} gave status {shaking.returncode}"
-    return bool(shaking.returncode)
+    return case.ask("shake", "--shrink-time", "0s", "--", *command)["finding"]
 
 
 TOOLS = {"races": races, "shake": shake}

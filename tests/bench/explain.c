@@ -1,9 +1,9 @@
-/* The CPU time that an explanation and a review take, for growing traces. */
+/* The CPU time that an explanation and a breakdown take, for growing traces. */
 #include <stdio.h>
 #include <time.h>
 
 #include "base/time.h"
-#include "model/review.h"
+#include "model/analysis/breakdown/breakdown.h"
 #include "support/sketch.h"
 #include "support/sketch_model.h"
 
@@ -41,18 +41,18 @@ int main(void)
     static const uint32_t cases[][2] = {{100000, 8}, {1000000, 8}, {1000000, 256}, {4000000, 8}};
     struct error err = {0};
 
-    puts("     ops  streams  explanation  review, with its explanation (ns an op)");
+    puts("     ops  streams  explanation  breakdown, with its explanation (ns an op)");
     for (size_t i = 0; i < LENGTH(cases) && !err.status; i++) {
         struct model *model = sketch_model(trace_make(cases[i][0], cases[i][1]));
         uint32_t ops = model->trace->ops.count;
         clock_t since = clock();
 
-        explanation_free(explanation_new(model, &err));
+        explanation_free(explanation_new(model));
 
         double explanation_ns = ns_each(since, ops);
 
         since = clock();
-        review_free(review_new(model, &(struct scope_options){0}, &err));
+        breakdown_free(breakdown_new(model, &(struct scope_options){0}, &err));
         printf("%8u  %7u  %11.0f  %6.0f\n", ops, cases[i][1], explanation_ns, ns_each(since, ops));
         sketch_model_free(model);
     }

@@ -7,7 +7,7 @@
 #include <time.h>
 
 #include "base/number.h"
-#include "model/steps.h"
+#include "model/graph/steps/steps.h"
 #include "support/options.h"
 #include "support/sketch.h"
 

@@ -1,7 +1,8 @@
 """Which tools find the race in each racy program, and which report its repaired twin. Needs a GPU.
 
-The tools are `weir races`, PyTorch's stream sanitizer and `weir shake`. The command that shake
-prints fails if one run under its delays does, so it is run once and its delays --repeats times.
+The tools are a plain run, `weir races`, PyTorch's stream sanitizer and `weir shake`. The command
+that shake prints fails if one run under its delays does, so it is run once and its delays --repeats
+times.
 """
 
 import shlex
@@ -16,10 +17,14 @@ import forks
 from harness import WEIR
 
 
-def races(case, command, _):
+def is_python(command):
+    return any(str(word).endswith(".py") for word in command)
+
+
+def races(case, command, options):
     case.record("--capture --keep-overhead", command, statuses=(0, 1))
     answer = case.ask("races", case.trace, "--no-replay")
-    if answer["races"] or answer["possible"]:
+    if options.replay and (answer["races"] or answer["possible"]):
         with cases.REPLAYING:
             answer = case.ask("races", case.trace)
     replays = {race["replay"]["result"] for race in answer["races"] + answer["possible"]}
@@ -28,7 +33,13 @@ def races(case, command, _):
     return "possible race" if answer["possible"] else "nothing"
 
 
+def plain(case, command, _):
+    return "wrong" if case.run(*command, statuses=(0, 1)).returncode else "right"
+
+
 def sanitizer(case, command, _):
+    if not is_python(command):
+        return "does not apply"
     done = case.run(*command, env={"TORCH_CUDA_SANITIZER": 1}, statuses=(0, 1))
     if "CSAN detected a possible data race" in done.stderr:
         return "race"
@@ -46,7 +57,8 @@ def fails(case, command, answer):
 
 
 def shake(case, command, options):
-    answer = case.ask("shake", "--", *command)
+    limit = [] if options.shrink_time is None else ["--shrink-time", options.shrink_time]
+    answer = case.ask("shake", *limit, "--", *command)
     if answer["verdict"] != "exposed":
         return answer["verdict"]
     found = f"exposed in run {answer['shaken']['runs']}, delays: {len(answer['delays'])}"
@@ -57,21 +69,37 @@ def shake(case, command, options):
     return f"{found}; repeats {failures} of {options.repeats}{'' if again else '; COMMAND PASSES'}"
 
 
-TOOLS = {"races": races, "sanitizer": sanitizer, "shake": shake}
-KINDS = {"racy": examples.RACY, "correct": examples.TWINS}
+TOOLS = {"plain": plain, "races": races, "sanitizer": sanitizer, "shake": shake}
+KINDS = {
+    "racy": examples.RACY | examples.REPORTED,
+    "correct": examples.TWINS | examples.REPORTED_TWINS,
+}
+
+
+def command_for(tool, python, program):
+    """A fork of a running interpreter lacks the preloaded library that watches the host."""
+    if not is_python(program):
+        return program
+    return [sys.executable, *program] if tool == "races" else [*python, *program]
 
 
 def measure(options, folder, python, program):
     name, kind = program
-    case, command = cases.Case(folder, f"{name}-{kind}"), [*python, *KINDS[kind][name]]
-    return [cases.attempt(TOOLS[tool], case, command, options) or "ERROR" for tool in options.tools]
+    case = cases.Case(folder, f"{name}-{kind}")
+    commands = {tool: command_for(tool, python, KINDS[kind][name]) for tool in options.tools}
+    return [
+        cases.attempt(TOOLS[t], case, command, options) or "ERROR"
+        for t, command in commands.items()
+    ]
 
 
 def main():
-    parser = cases.new_parser(__doc__, list(examples.TWINS), jobs=4)
+    parser = cases.new_parser(__doc__, list(KINDS["correct"]), jobs=4)
     parser.add_argument("--tools", nargs="+", choices=TOOLS, default=list(TOOLS))
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS))
     parser.add_argument("--repeats", type=int, default=20, help="runs under the delays found")
+    parser.add_argument("--shrink-time", help="for shake; 0s stops it at its verdict")
+    parser.add_argument("--no-replay", dest="replay", action="store_false", help="for races")
     options = parser.parse_args()
     programs = [(n, kind) for kind in options.kinds for n in options.cases if n in KINDS[kind]]
     cases.print_gpu()

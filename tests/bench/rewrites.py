@@ -84,17 +84,6 @@ def settings(program, trace, counts):
     yield Setting("graph", "graph", ["--graph"], paced("--graph"))
 
 
-def take_turns(commands, rounds):
-    """Each command's times a step. One that fails has none."""
-    workers = {key: turns.Worker(*command) for key, command in commands.items()}
-    try:
-        ready = {key: each for key, each in workers.items() if cases.attempt(each.step_ns) == 0}
-        times = [{key: each.round() for key, each in ready.items()} for _ in range(rounds)]
-    finally:
-        turns.dismiss(workers.values())
-    return {key: [each[key] for each in times] for key in ready}
-
-
 def answers(case, engine, chosen, options):
     """Steps' times by setting. Starting a replay is slow, so all delays share one sweep."""
     flags = ENGINES[engine] + ["--rounds", options.replay_rounds] * bool(ENGINES[engine])
@@ -132,7 +121,7 @@ def measure(case, python, options, errors):
             record = [WEIR, "record", "--wait", "--keep-overhead", "-o", f"{case.trace}.unused"]
             commands[each.name, "live"] = [*record, *each.change, "--", *python]
             commands[each.name, "live"] += chosen[0].rewritten
-    times = take_turns(commands, options.rounds)
+    times = turns.take(commands, options.rounds)
     case.note(times)
     results = {engine: answers(case, engine, chosen, options) for engine in options.engines}
     results["live"] = {s: statistics.median(t) for (s, kind), t in times.items() if kind == "live"}

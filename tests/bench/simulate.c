@@ -11,8 +11,8 @@
 #include "base/number.h"
 #include "base/random.h"
 #include "base/time.h"
-#include "model/simulate.h"
-#include "model/steps.h"
+#include "model/graph/steps/steps.h"
+#include "model/sim/simulate.h"
 #include "support/sketch.h"
 
 enum {
@@ -102,7 +102,7 @@ static int row_print(uint32_t wanted_ops, uint32_t streams, struct error *err)
 
     double model_seconds = cpu_seconds() - start;
 
-    graph = model ? graph_copy(model->graph, err) : NULL;
+    graph = model ? graph_copy(model->graph) : NULL;
     if (!graph)
         goto done;
     /* Far longer kernels keep all streams busy and the launch queues full. */

@@ -14,7 +14,7 @@ import cases
 import forks
 import turns
 from harness import TORCH_PROGRAMS
-from rewrites import WARMUP, take_turns
+from rewrites import WARMUP
 
 RECORDED_STEPS = 10
 
@@ -45,7 +45,7 @@ def measure(case, python, options):
         [*script, "--streams", 0, "--steps", RECORDED_STEPS + 1],
     )
     paced = [*python, turns.PACED, name, *arguments, "--steps", program.steps, *program.change]
-    truths = take_turns({n: [*paced, "--streams", n] for n in program.streams}, options.rounds)
+    truths = turns.take({n: [*paced, "--streams", n] for n in program.streams}, options.rounds)
     case.note(truths)
     sweep = ["sweep", case.trace, "--streams", ",".join(map(str, program.streams)), *program.change]
     replayed = case.ask(*sweep, "--replay", "--verify", "--rounds", options.replay_rounds)

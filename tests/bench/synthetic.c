@@ -4,9 +4,9 @@
 
 #include "base/number.h"
 #include "base/random.h"
-#include "model/steps.h"
+#include "model/graph/steps/steps.h"
 #include "support/sketch.h"
-#include "trace/store.h"
+#include "trace/store/store.h"
 
 enum {
     STREAMS = 4,

@@ -7,6 +7,8 @@ import programs
 import pytest
 from harness import PATH, TRACES, run, weir, weir_json
 
+from profiles import Profile
+
 TEMPLATE = "void at::native::elementwise_kernel<128, 2, at::native::" + "wrapper<float>, " * 40
 
 
@@ -73,7 +75,7 @@ def test_ranges_with_work_between_them_are_no_branches(tmp_path):
                 program.kernel("softmax", 500)
             program.kernel("between", 5)
     done = weir("advise", program.save(tmp_path / "in.json"))
-    assert "`branch`" not in done.stdout and "--independent" in done.stdout
+    assert "`branch` ranges" not in done.stdout and "--independent" in done.stdout
 
 
 def test_it_says_when_nothing_helps(tmp_path):
@@ -127,7 +129,7 @@ def test_a_profile_of_kernels_alone_still_gets_advice(tmp_path):
     program.events = [event for event in program.events if event["cat"] == "kernel"]
     result = weir_json("advise", program.save(tmp_path / "in.json"))
     assert kinds(result["advice"]) == ["faster_kernel"]
-    assert any("no step repeats" in warning for warning in result["warnings"])
+    assert any("no step repeats" in note for note in result["notes"])
 
 
 def test_collectives_are_not_guessed_to_be_branches(tmp_path):
@@ -145,3 +147,117 @@ def test_the_gain_of_several_workers_is_in_their_throughput():
     before = re.search(r"(\d+) steps a second from 2 workers", shown)
     after = re.search(r"Speed-up ([\d.]+) .* to (\d+) steps a second", shown)
     assert int(after[2]) / int(before[1]) == pytest.approx(float(after[1]), rel=0.01)
+
+
+def advice_for(program, folder, *options):
+    return weir_json("advise", program.save(folder / "in.json"), "--keep-overhead", *options)
+
+
+def test_a_copy_that_sets_the_pace_is_tried(tmp_path):
+    program = programs.Program()
+    for _ in program.steps(6):
+        program.copy("Memcpy HtoD (Pinned -> Device)", 1900, 96 << 20)
+        program.kernel("model", 100)
+    first = advice_for(program, tmp_path)["advice"][0]
+    assert first["kind"] == "faster_copy" and "HtoD" in first["title"]
+    assert first["step_speedup"] == pytest.approx(2000 / 1050, rel=0.02)
+
+
+def test_one_rank_s_collectives_promise_no_gain(tmp_path):
+    program = programs.Program()
+    for _ in program.steps(6):
+        program.kernel("model", 400)
+        program.kernel("ncclDevKernel_AllGather_RING_LL", 800)
+        program.kernel("ncclDevKernel_ReduceScatter_Sum_f32_RING_LL", 800)
+    answer = advice_for(program, tmp_path)
+    assert [each["kind"] for each in answer["advice"]] == ["faster_kernel"]
+    assert "--network 0.5" in str(answer)
+
+
+def loading_program():
+    """Steps of 10 ms: 6 in a range that makes no call, 2 after it, and 2 on the GPU."""
+    program = programs.Program()
+    for number in program.steps(6):
+        with program.range(f"load batch {number}"):
+            program.work(6000)
+        program.work(2000)
+        program.kernel("model", 2000, blocks=1056)
+        program.sync()
+    return program
+
+
+def test_a_host_range_is_worth_the_time_in_which_it_is_open(tmp_path):
+    advice = advice_for(loading_program(), tmp_path)["advice"]
+    [idea] = [idea for idea in advice if idea["kind"] == "faster_range"]
+    assert idea["changes"] == "--scale 'host&range:load batch *=0.5'"
+    assert idea["title"] == "Halve the host's time in `load batch *`"
+    assert idea["step_speedup"] == pytest.approx(10 / 7, rel=0.01)
+
+
+def test_a_graph_does_not_load_the_data(tmp_path):
+    tried = advice_for(loading_program(), tmp_path)["tried"]
+    [graph] = [idea for idea in tried if idea["kind"] == "graph"]
+    assert graph["step_speedup"] == pytest.approx(1, rel=0.01)
+
+
+def test_numbered_ranges_are_one_place_in_the_code(tmp_path):
+    program = programs.Program()
+    for step in program.steps(6):
+        for number in range(4):
+            with program.range(f"c10d_expert_{number}"):
+                program.kernel("softmax", 500)
+        with program.range(f"log {step}"):
+            program.sync()
+        program.work(1000)
+    changes = [idea["changes"] for idea in advice_for(program, tmp_path)["advice"]]
+    assert "--independent 'range:c10d_expert_*' --streams 4" in changes
+    assert "--drop-sync 'call:cudaDeviceSynchronize&range:log *'" in changes
+
+
+def test_the_best_changes_are_tried_together(tmp_path):
+    program = programs.Program()
+    for _ in program.steps(6):
+        for name, us in (("first", 400), ("second", 300), ("third", 200), ("fourth", 100)):
+            program.kernel(name, us)
+    result = advice_for(program, tmp_path)
+    assert [idea["combined"] for idea in result["advice"]] == [True] * 3
+    assert result["together"]["step_speedup"] == pytest.approx(1000 / 550, rel=0.02)
+    assert shell(result["together"]["command"])["step_speedup"] == pytest.approx(
+        result["together"]["step_speedup"]
+    )
+    assert "Changes 1, 2 and 3 together" in weir("advise", tmp_path / "in.json").stdout
+
+
+def test_changes_that_gain_the_same_time_are_not_combined(tmp_path):
+    profile = programs.launch_bound(tmp_path / "in.json", kernel_us=1)
+    result = weir_json("advise", profile)
+    assert {"graph", "faster_host"} <= set(kinds(result["advice"]))
+    assert "host=" not in (result["together"] or {"changes": ""})["changes"]
+    assert advice_for(loading_program(), tmp_path)["together"]["changes"].count("host") == 1
+
+
+def test_work_that_is_done_once_gets_a_time_and_no_graph(tmp_path):
+    program = programs.Program()
+    for name in ("fill", "scale", "sum"):
+        program.kernel(name, 2)
+        program.work(600)
+    result = advice_for(program, tmp_path)
+    assert "graph" not in kinds(result["advice"] + result["tried"])
+    shown = weir("advise", tmp_path / "in.json", "--keep-overhead").stdout
+    assert "Saves 600 us" in shown and "Speed-up" not in shown
+
+
+def test_a_count_of_streams_that_would_deadlock_is_skipped(tmp_path):
+    """Two ranks issue three collectives in opposite orders, so each needs a stream of its own."""
+    for rank, groups in enumerate(([0, 1, 2], [2, 1, 0])):
+        profile = Profile(100 + rank, rank)
+        for _ in profile.steps(4):
+            for group in groups:
+                tags = {"Process Group Name": str(group), "Process Group Ranks": "[0, 1]"}
+                with profile.range("reduce"):
+                    profile.kernel("ncclDevKernel_AllReduce_Sum", 500, 10 + group, **tags)
+            profile.sync()
+        profile.save(tmp_path / f"rank{rank}.json")
+    result = weir_json("advise", tmp_path, "--independent", "range:reduce")
+    assert "more_streams" in kinds(result["advice"] + result["tried"])
+    assert "faster_communication" in kinds(result["advice"])

@@ -23,6 +23,7 @@ def test_calibrate_finds_the_fake_drivers_costs(tmp_path):
     # The fake's processes do not take turns, and no figure is made up for that.
     assert "time_slice_ns" not in profile
     assert "time slices were not measured" in profile.pop("warnings")[0]
+    assert not profile.pop("notes")
     assert figures((tmp_path / "profile").read_text()) == {k: str(v) for k, v in profile.items()}
 
 
@@ -51,10 +52,10 @@ def test_calibrate_works_on_a_gpu_that_admits_one_process(tmp_path):
 )
 def test_a_failed_calibration_keeps_the_old_profile(tmp_path, settings, options, message):
     profile = tmp_path / "profile"
-    profile.write_text("old")
+    profile.write_text("name = old")
     done = weir("calibrate", "-o", profile, *options, env=fake(**settings), status=3)
     assert message in done.stderr and not done.stdout
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["name = old"]
 
 
 @pytest.mark.gpu

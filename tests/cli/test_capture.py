@@ -1,10 +1,14 @@
 """Captures of the scenes of tests/programs/toy.c, replayed on the fake GPU and on a real one."""
 
 import gzip
+import json
+import os
+import pty
 import signal
 import sqlite3
 import stat
-from contextlib import closing
+import subprocess
+from contextlib import closing, suppress
 
 import pytest
 from fake_gpu import fake as fake_env
@@ -16,10 +20,12 @@ from scenes import SCENES, TOY
 pytestmark = needs_scenes
 
 BUFFER = 8192  # TOY_BYTES
+SUMS = 256  # the bytes that `blend` adds to
 STEPS = 12
 EARLY = "--capture --capture-after 1"
 EXACT = """still branches serial copies pinned globals symbol late namesakes hidden attributes
-    allocations mapped large graph relayed updated amended threads totals""".split()
+    allocations mapped large graph relayed updated amended threads totals pool unmapped rewriting
+    growing cleared""".split()
 
 
 def capture(recorder, scene, options="--capture", **more):
@@ -105,10 +111,20 @@ def test_the_variables_of_an_unloaded_module_are_not_read(recorder):
     assert found["passed"] and found["checked_bytes"] == 2 * BUFFER < found["written_bytes"]
 
 
-def test_what_went_back_to_a_pool_is_not_compared(recorder):
-    capture(recorder, "pool")
-    found = verify(recorder, "--graph")
-    assert found["passed"] and found["checked_bytes"] == BUFFER < found["written_bytes"]
+@pytest.mark.parametrize("scene", ["pool", "unmapped", "rewriting"])
+def test_a_wrong_kernel_is_caught_in_memory_that_is_freed_or_ends_as_it_began(recorder, scene):
+    capture(recorder, scene, "--capture=1")
+    check_whole(verify(recorder))
+    last_affine = "select max(deed.id) from deed join op on op.id = op_id where name = 'affine'"
+    wrong = value(recorder.trace, last_affine)
+    edit(
+        recorder.trace,
+        f"""update stored_deed as d set (function, arguments, argument_bytes) =
+                (select function, arguments, argument_bytes from stored_deed
+                 where id = (select min(id) from deed where symbol = 'sum'))
+            where id = {wrong}""",
+    )
+    assert verify(recorder, status=1)["differing_bytes"] > BUFFER
 
 
 @pytest.mark.gpu
@@ -162,11 +178,79 @@ def test_rounds_do_not_run_on_from_each_other(recorder):
     assert found["rounds"] == 4 and not warned(found, "fail")
 
 
-def test_steps_that_fail_when_repeated_are_timed_once(fake):
-    capture(fake, "ring")
-    found = answer(fake, "--verify")
-    assert warned(found, "fail when they are repeated") and found["kernels"] == "real"
-    assert found["verification"]["passed"]
+def real_launches(fake, tmp_path, kernel):
+    """The grids that KERNEL has in a replay of one round, and in its warm-up."""
+    log = tmp_path / "log"
+    done = replay(fake, env=fake_env(log=log))
+    lines = [rest.split() for _, _, rest in logged(log, "kernel")]
+    return done, [words[1] for words in lines if words[0] == kernel]
+
+
+@pytest.mark.parametrize("scene", ["ring", "recycled"])
+def test_steps_are_repeated_from_the_memory_that_they_began_with(fake, tmp_path, scene):
+    capture(fake, f"{scene} 30", "--capture --capture-after 6")
+    done, launches = real_launches(fake, tmp_path, "follow")
+    assert len(launches) > 2 * 2 and "fail" not in done.stderr
+
+
+def test_a_long_trace_is_replayed_only_around_its_capture(fake, tmp_path):
+    capture(fake, "threads+graph 120", "--capture --capture-after 110")
+    log = tmp_path / "log"
+    done = replay(fake, "--json", "--verify", env=fake_env(log=log))
+    assert len(logged(log, "graph-launch")) < 2 * 20 + 2 * 7
+    whole_ns = weir_json("simulate", fake.trace)["baseline"]["span_ns"]
+    assert json.loads(done.stdout)["baseline"]["span_ns"] > whole_ns / 2
+
+
+def test_a_second_step_that_fails_leaves_the_first(fake):
+    capture(fake, "cursor", EARLY)
+    edit(
+        fake.trace,
+        """update stored_deed set arguments = (select arguments from stored_deed where id = 2)
+           where id = 3""",
+    )
+    done = replay(fake)
+    assert "only the first captured step" in done.stderr and "Assertion" not in done.stderr
+
+
+def test_the_steps_of_several_workers_are_not_repeated(fake, tmp_path):
+    script = f"{TOY} ring 30 & {TOY} ring 30; wait"
+    fake.record("sh", "-c", script, options="--keep-overhead --capture")
+    done, launches = real_launches(fake, tmp_path, "follow")
+    assert len(launches) == 2 * 2 and "only the captured steps are timed" in done.stderr
+
+
+def test_kernels_whose_grids_grow_are_repeated_with_the_captured_grids(fake, tmp_path):
+    capture(fake, "growing", "--capture --capture-after 1")
+    done, launches = real_launches(fake, tmp_path, "sum")
+    assert launches[::2] == ["blocks=2", "blocks=3"] * 3 * 2
+    assert "stand-ins" not in done.stderr
+
+
+def test_a_terminal_sees_the_phases_and_then_a_clean_line(fake):
+    capture(fake, "still")
+    terminal, device = pty.openpty()
+    variables = {**os.environ, **fake.env}
+    command = [WEIR, "replay", fake.trace, "--verify", "--rounds=1", "--delay=kernel:sum=50ms"]
+    shown = b""
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=device, env=variables):
+        os.close(device)
+        with suppress(OSError):  # which is how a terminal ends
+            while piece := os.read(terminal, 4096):
+                shown += piece
+    os.close(terminal)
+    *phases, rest = shown.decode().split("\r\033[K")
+    assert "weir: comparing the memory with the program's" in phases
+    assert phases[-1] == "weir: timing a round" and rest.startswith("weir: warning")
+
+
+def test_what_a_failing_kernel_prints_is_shown_only_on_request(fake):
+    capture(fake, "pointer 4", EARLY)
+    late = ["--verify", "--delay", "range:produce=50ms"]
+    assert "Assertion" not in replay(fake, *late, status=1).stderr
+    logged_phases = replay(fake, *late, "--verbose", status=1).stderr
+    assert "Assertion" in logged_phases and " s: finding footprints" not in logged_phases
+    assert " s: running the steps on one stream" in logged_phases
 
 
 def test_of_two_processes_one_is_captured(fake):
@@ -297,10 +381,49 @@ def test_a_dropped_host_wait_is_caught(recorder):
 
 
 def test_atomics_that_vary_are_told_from_a_race(recorder):
-    capture(recorder, "tickets")
+    capture(recorder, "tickets+hidden")
     found = verify(recorder)
     assert found["passed"] and found["varying_op"]["name"] == "ticket"
-    assert found["varying_bytes"] >= 2 * BUFFER == found["checked_bytes"]
+    assert (found["varying_bytes"], found["checked_bytes"]) == (2 * BUFFER + 4, 3 * BUFFER)
+
+
+def test_what_follows_from_floating_point_atomics_is_checked(recorder):
+    capture(recorder, "gradient")
+    found = verify(recorder, "--graph")
+    assert found["passed"] and found["varying_op"]["name"] == "blend"
+    assert found["varying_bytes"] == SUMS
+    assert found["checked_bytes"] == 3 * BUFFER - SUMS
+
+
+def test_atomics_that_are_overwritten_in_their_graph_cost_only_what_they_feed_there(recorder):
+    capture(recorder, "graph-gradient")
+    found = verify(recorder)
+    assert (found["varying_bytes"], found["checked_bytes"]) == (BUFFER, 3 * BUFFER)
+
+
+def test_a_substitution_hides_neither_a_wrong_kernel_nor_a_missing_wait(recorder):
+    capture(recorder, "gradient")
+    verify(recorder)
+    repeat_instead(recorder.trace, 3, 4)
+    assert verify(recorder, status=1)["op"]["name"] in ("affine", "sum")
+    late = ["--delay", "range:produce=50ms"]
+    capture(recorder, "blended-fixed 4", EARLY)
+    assert verify(recorder, *late)["passed"]
+    capture(recorder, "blended 4", EARLY)
+    assert verify(recorder, *late, status=1)["op"]["name"] == "blend"
+    assert "reads other bytes" in replay(recorder, "--verify", *late, status=1).stdout
+
+
+def test_a_verification_of_under_half_the_bytes_does_not_pass(fake, tmp_path):
+    capture(fake, "gradient")
+    edit(fake.trace, "delete from stored_checkpoint")
+    found = verify(fake, status=1)
+    assert 0 < found["checked_bytes"] < found["written_bytes"] / 2 and not found["differing_bytes"]
+    assert "is NOT verified" in replay(fake, "--verify", status=1).stdout
+    options = ["--replay", "--verify", "--queues", "1,2", "-o", tmp_path / "plot.html"]
+    shown = replay(fake, *options, command="sweep", status=1).stdout
+    plot = (tmp_path / "plot.html").read_text()
+    assert "</code> not verified" in plot and "FAILED" not in plot + shown
 
 
 @pytest.mark.parametrize(
@@ -309,15 +432,16 @@ def test_atomics_that_vary_are_told_from_a_race(recorder):
 )
 def test_opaque_ops_are_named_and_left_out(recorder, scene, reason, example):
     capture(recorder, scene)
-    found = answer(recorder, "--verify")
+    found = answer(recorder, "--verify", status=1)
     assert any(example in text for text in warned(found, reason))
-    assert found["verification"]["passed"]
+    assert not found["verification"]["differing_bytes"]
     assert found["verification"]["checked_bytes"] == 2 * BUFFER
     assert found["verification"]["stand_in_bytes"] >= BUFFER
 
 
 def test_what_a_host_function_wrote_is_uploaded(recorder):
-    assert "host functions" in capture(recorder, "callback").stderr
+    capture(recorder, "callback")
+    assert "host_function" in anomalies(recorder.trace)
     check_whole(verify(recorder))
 
 

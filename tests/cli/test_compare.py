@@ -1,11 +1,14 @@
 """weir compare, on profiles with known differences."""
 
+import random
+
 import pytest
 from harness import TRACES, weir, weir_json
 
 from profiles import Profile
 
 US = 1000
+STATUS = {"faster": 0, "same": 0, "slower": 0, "regression": 1, "unknown": 4}
 
 
 def compare(a, b, *options, status=0):
@@ -32,14 +35,18 @@ def training(path, gemm_us=1000, noise_us=5, steps=40, extra=None):
         ({"gemm_us": 1030}, [], "slower"),
         ({"gemm_us": 1030}, ["--threshold", "0.01"], "regression"),
         ({"gemm_us": 1200}, [], "regression"),
-        ({"gemm_us": 1200}, ["--threshold", "0.3"], "slower"),
+        ({"gemm_us": 1200}, ["--threshold", "30%"], "slower"),
         ({"gemm_us": 1300, "noise_us": 900, "steps": 7}, [], "unknown"),
-        ({"gemm_us": 2000, "steps": 1}, [], "unknown"),
+        ({"gemm_us": 1045, "noise_us": 60, "steps": 7}, [], "unknown"),
+        ({"gemm_us": 2000, "steps": 1}, [], "regression"),
+        ({"gemm_us": 2000, "steps": 2}, [], "regression"),
+        ({"gemm_us": 1000, "steps": 1}, [], "unknown"),
+        ({"gemm_us": 300, "steps": 1}, [], "faster"),
     ],
 )
-def test_only_a_regression_beyond_threshold_and_noise_fails(tmp_path, changes, options, verdict):
+def test_it_passes_only_where_a_regression_is_ruled_out(tmp_path, changes, options, verdict):
     a, b = training(tmp_path / "a.json"), training(tmp_path / "b.json", **changes)
-    assert compare(a, b, *options, status=int(verdict == "regression"))["verdict"] == verdict
+    assert compare(a, b, *options, status=STATUS[verdict])["verdict"] == verdict
 
 
 def test_what_changed(tmp_path):
@@ -122,7 +129,7 @@ def test_time_slicing_is_told_from_other_waiting(tmp_path):
     result = compare(tmp_path / "threads.sqlite", tmp_path / "processes.sqlite", status=1)
     parts = result["steps_per_s_change"]
     assert parts["time_slicing"] == pytest.approx(sum(parts.values()), rel=0.15)
-    assert any("MPS" in warning for warning in result["warnings"])
+    assert any("MPS" in note for note in result["notes"])
 
 
 def test_a_profile_matches_its_prediction_once_its_cost_is_subtracted(tmp_path):
@@ -133,7 +140,8 @@ def test_a_profile_matches_its_prediction_once_its_cost_is_subtracted(tmp_path):
             profile.kernel("layer", 2)
     path, predicted = profile.save(tmp_path / "a.json"), tmp_path / "predicted.sqlite"
     weir("simulate", path, "-o", predicted)
-    assert weir_json("compare", predicted, path)["throughput_ratio"]["value"] == pytest.approx(1)
+    ratio = weir_json("compare", predicted, path, status=4)["throughput_ratio"]
+    assert ratio["value"] == pytest.approx(1) and ratio["low"] < 0.9  # the cost is an estimate
     assert compare(predicted, path, status=1)["throughput_ratio"]["value"] < 0.9
 
 
@@ -150,8 +158,8 @@ def test_recorded_threads_lose_their_time_between_calls():
 def test_a_comparison_that_could_miss_a_regression_says_so(tmp_path):
     calm, noisy = training(tmp_path / "a.json"), training(tmp_path / "b.json", 1000, 500, 7)
     assert not compare(calm, calm)["warnings"]
-    result = compare(calm, noisy)
-    assert result["verdict"] == "same" and "may have lost" in result["warnings"][-1]
+    result = compare(calm, noisy, status=4)
+    assert result["verdict"] == "unknown" and "may have lost" in result["warnings"][-1]
 
 
 def test_unexplained_waits_are_no_doubt_about_the_profiler(tmp_path):
@@ -172,13 +180,129 @@ def test_the_trace_that_lacks_the_steps_is_named():
     assert str(b) in weir("compare", a, b, "--step", "range:branch", status=2).stderr
 
 
-def test_work_that_is_added_to_some_steps_is_not_passed_over(tmp_path):
-    profile = Profile()
-    for number in profile.steps(40):
-        profile.kernel("gemm", 1000)
-        profile.kernel("softmax", 100)
-        for layer in range(4 if number % 4 == 3 else 0):
-            profile.kernel(f"evaluate_{layer}", 750)
+def loop(path, steps=41, gemm_us=1000, evaluations=(), evaluate_us=750, pauses=None):
+    """Steps of 1112 us by default. An evaluation adds four kernels, and a pause host time."""
+    profile, noise = Profile(), random.Random(path.name)
+    for number in profile.steps(steps):
+        profile.kernel("gemm", gemm_us + noise.randint(-3, 3))
+        profile.kernel("softmax", 104)
+        for layer in range(4 if number in evaluations else 0):
+            profile.kernel(f"evaluate_{layer}", evaluate_us)
         profile.sync()
-    result = compare(training(tmp_path / "a.json"), profile.save(tmp_path / "b.json"))
-    assert any("0% of the time in A and 55% in B" in warning for warning in result["warnings"])
+        profile.now += (pauses or {}).get(number, 0)
+    return profile.save(path)
+
+
+FOURTH, TENTH = range(3, 99, 4), range(5, 99, 10)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "ratio"),
+    [
+        ({}, {"evaluations": FOURTH}, 1112 / (1112 + 750)),
+        ({"evaluations": TENTH}, {"evaluations": TENTH, "evaluate_us": 1500}, 1412 / 1712),
+        ({"evaluations": [9]}, {"evaluations": [9], "evaluate_us": 5000}, 1187 / 1612),
+        ({"evaluations": [40]}, {"evaluations": [40], "evaluate_us": 5000}, 1187 / 1612),
+        ({}, {"pauses": dict.fromkeys(TENTH, 3000)}, 1112 / 1412),
+        ({}, {"pauses": {20: 400_000}}, 1112 / 11112),
+        (
+            {"evaluations": range(11)},
+            {"evaluations": range(11), "evaluate_us": 1500},
+            1862 / 2612,
+        ),
+    ],
+)
+def test_rare_steps_and_pauses_count(tmp_path, a, b, ratio):
+    result = compare(loop(tmp_path / "a.json", **a), loop(tmp_path / "b.json", **b), status=1)
+    assert result["throughput_ratio"]["value"] == pytest.approx(ratio, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ({"evaluations": TENTH}, {"evaluations": range(1, 99, 10), "steps": 33}),
+        ({"evaluations": [4, 9, 31]}, {"evaluations": [4, 9, 31]}),
+        ({"pauses": dict.fromkeys(TENTH, 9000)}, {"pauses": dict.fromkeys(range(2, 99, 10), 9000)}),
+    ],
+)
+def test_rare_steps_that_both_runs_have_are_no_noise(tmp_path, a, b):
+    ratio = compare(loop(tmp_path / "a.json", **a), loop(tmp_path / "b.json", **b))[
+        "throughput_ratio"
+    ]
+    assert 0.99 < ratio["low"] <= ratio["high"] < 1.01
+
+
+def test_the_warm_up_is_left_out_and_named(tmp_path):
+    a, b = loop(tmp_path / "a.json"), loop(tmp_path / "b.json", evaluations=[0], evaluate_us=50_000)
+    result = compare(a, b)
+    assert result["throughput_ratio"]["value"] == pytest.approx(1, rel=0.01)
+    assert any("warm-up" in warning for warning in result["warnings"])
+
+
+def test_many_slow_first_steps_do_not_pass_for_a_warm_up(tmp_path):
+    a, b = loop(tmp_path / "a.json"), Profile()
+    for number in b.steps(41):
+        b.now += 20_000 * (number < 16)
+        b.kernel("gemm", 1000)
+        b.kernel("softmax", 104)
+        b.sync()
+    assert "warm-up" in weir("compare", a, b.save(tmp_path / "b.json"), status=4).stderr
+
+
+def test_work_after_the_last_step_is_left_out_and_named(tmp_path):
+    b = Profile()
+    for _ in b.steps(41):
+        b.kernel("gemm", 1000)
+        b.kernel("softmax", 104)
+        b.sync()
+    b.kernel("save", 30_000)
+    [warning] = compare(loop(tmp_path / "a.json"), b.save(tmp_path / "b.json"))["warnings"]
+    assert "after the last step" in warning and "30.0 ms in B" in warning
+
+
+def test_two_lone_steps_get_one_warning(tmp_path):
+    [warning] = compare(loop(tmp_path / "a.json", 1), loop(tmp_path / "b.json", 1), status=4)[
+        "warnings"
+    ]
+    assert "record more" in warning
+
+
+def test_a_lone_step_is_timed_with_its_host_work(tmp_path):
+    a, b = loop(tmp_path / "a.json", 1), loop(tmp_path / "b.json", 1, pauses={0: 10_008})
+    assert compare(a, b, status=1)["throughput_ratio"]["value"] == pytest.approx(0.1, rel=0.01)
+
+
+def server(path, gemm_us, mean_gap_us):
+    """Requests that come at irregular times, however long each takes."""
+    profile, arrivals, due = Profile(), random.Random(1), 0
+    for _ in range(60):
+        due += 3000 + int(arrivals.expovariate(1 / mean_gap_us))
+        profile.now = max(profile.now, due)
+        with profile.range("step"):
+            profile.kernel("gemm", gemm_us)
+            profile.sync()
+    return profile.save(path)
+
+
+def test_irregular_pauses_count_unless_the_user_says_otherwise(tmp_path):
+    a, b = server(tmp_path / "a.json", 500, 20_000), server(tmp_path / "b.json", 500, 200_000)
+    assert compare(a, b, status=1)["idle_counted"]
+    assert compare(a, b, "--ignore-idle")["verdict"] == "same"
+
+
+def test_waits_for_requests_do_not_hide_slower_steps(tmp_path):
+    a, b = server(tmp_path / "a.json", 300, 20_000), server(tmp_path / "b.json", 600, 20_000)
+    assert compare(a, b, status=1)["throughput_ratio"]["value"] == pytest.approx(0.5, rel=0.05)
+
+
+def test_the_time_between_a_profilers_cycles_is_no_pause(tmp_path):
+    b = loop(tmp_path / "b.json", 8)
+    profile = Profile()
+    for number in (3, 4, 5, 6, 23, 24, 25, 26):
+        profile.now += 20_000 * (number == 23)
+        with profile.range(f"ProfilerStep#{number}"):
+            profile.kernel("gemm", 1000)
+            profile.kernel("softmax", 104)
+            profile.sync()
+    ratio = compare(b, profile.save(tmp_path / "cycles.json"))["throughput_ratio"]
+    assert ratio["value"] == pytest.approx(1, rel=0.01)

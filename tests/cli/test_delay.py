@@ -70,6 +70,25 @@ def test_a_delay_under_capture_becomes_a_node(recorder):
     assert scenes.graph_edges(recorder.trace).count((1, 3)) == 2
 
 
+@pytest.mark.parametrize(
+    ("delay", "held"), [("branch:1=2ms@2", 2), ("branch:2=2ms", 3), ("branch:1=2ms@3", 4)]
+)
+def test_a_delay_on_a_branch_holds_its_node_in_every_launch(recorder, delay, held):
+    """Of the diamond's four nodes, only the third is on the second branch."""
+    record(recorder, delay, "graph", 2)
+    query = """select min(k.grid_x) from op d join op k on k.call_id = d.call_id
+        where d.kind = 'delay' and k.kind = 'kernel' and k.start_ns - d.start_ns >= 1.9e6
+        group by d.id"""
+    assert rows(recorder.trace, query) == [(held,), (held,)]
+
+
+def test_a_stream_does_not_count_the_launches_that_it_captures(fake):
+    fake.scene("graph", 2)
+    stream = value(fake.trace, "select min(stream) from call where role = 'graph_launch'")
+    record(fake, f"stream:{stream}=1ms@1", "graph", 2)
+    assert rows(fake.trace, "select node from op where kind = 'delay'") == [(None,)]
+
+
 def test_copies_and_overlapping_launches_are_delayed(recorder):
     record(recorder, "kernel:Mem*=1ms kernel:weir_delay=1ms", "copies")
     kinds = [kind for (kind,) in rows(recorder.trace, "select kind from op order by call_id")]
@@ -82,7 +101,14 @@ def test_a_delay_that_matched_nothing_is_named(fake):
 
 @pytest.mark.parametrize(
     ("delay", "cause"),
-    [("sql:1=1ms", "sql:"), ("host", "SEL=TIME"), ("host=5", "unit"), ("host=1ms@3-2", "N-M")],
+    [
+        ("sql:1=1ms", "sql:"),
+        ("host", "SEL=TIME"),
+        ("host=5", "unit"),
+        ("host=1ms@3-2", "N-M"),
+        ("branch:0=1ms", "1 to 32"),
+        ("branch:1&host=1ms", "no other term"),
+    ],
 )
 def test_a_bad_delay_is_refused(fake, delay, cause):
     assert cause in record(fake, delay, "edges", status=2).stderr

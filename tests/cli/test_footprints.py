@@ -149,9 +149,9 @@ def test_a_full_card_costs_exactness_but_loses_no_access(unfound, trace):
             assert covered(exact, word) <= covered(EXPECTED[case], word) <= covered(footprint, word)
 
 
-def test_a_kernel_that_fails_its_trial_leaves_its_tensors_conservative(tmp_path):
+def test_a_kernel_that_fails_its_probe_leaves_its_tensors_conservative(tmp_path):
     accesses = Accesses(tmp_path, FAKE, "fragile")
-    assert "trials failed" in weir("footprints", accesses.trace, env=FAKE).stderr
+    assert "probes failed" in weir("footprints", accesses.trace, env=FAKE).stderr
     assert accesses.footprints("strided") == [EXPECTED["strided"]] * 2
     both = [(4 * row * ROW, 2 * ROW, "read+write", 0) for row in range(8)]
     assert accesses.footprints("fragile") == [both] * 2

@@ -49,7 +49,8 @@ def test_a_view_keeps_its_columns_and_its_rows(rewritten, view):
     columns = VIEWS[view].split()
     query = f"select {', '.join(columns)} from {view} order by {', '.join(columns)}"
     old = rows(FORMAT_1, query)
-    assert old and rows(rewritten, query) == old
+    added = ("step_source", "derived")
+    assert old and [row for row in rows(rewritten, query) if row[0] not in added] == old
     assert weir_json("sql", FORMAT_1, query) == [
         dict(zip(columns, row, strict=True)) for row in old
     ]

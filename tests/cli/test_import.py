@@ -40,6 +40,7 @@ def test_everything_comes_across(imported):
     ]
     assert value(trace, "select count(*) from op where call_id is not null") == 10
     assert dict(rows(trace, "select * from meta")) == {
+        "step_source": "ranges",
         "producer": "pytorch",
         "origin_ns": str(BASE_NS + START_US * 1000),
     }
@@ -311,3 +312,48 @@ def test_the_inference_meets_its_target_on_the_recordings():
     done = run(BUILD / "tests" / "bench-inference", *sorted(TRACES.glob("*.sqlite")))
     delaying = re.findall(r"^total .* delaying +[\d.]+% of (\d+)", done.stdout, re.MULTILINE)
     assert len(delaying) == 3 and "0" not in delaying
+
+
+def test_launches_whose_ops_are_missing_are_counted(tmp_path):
+    profile = Torch()
+    for lost in False, True, True, False, True:
+        kernel = profile.kernel("gemm")
+        profile.call("cudaMemcpyAsync")
+        if lost:
+            profile.events.remove(kernel)
+    done = weir("import", profile.save(tmp_path / "p.json"), "-o", tmp_path / "t")
+    assert "launches whose op is missing" in done.stderr
+    assert anomalies(tmp_path / "t") == {"lost_op": 2, "unfinished_launch": 1}
+
+
+def test_graph_nodes_drawn_in_one_lane_keep_their_streams(imported):
+    profile = Torch()
+    profile.call("cudaGraphLaunch")
+    for name, stream, start, dur in ("fork", 31, 0, 9), ("a", 31, 10, 90), ("b", 32, 11, 50):
+        profile.op(name, 7, profile.now + start, dur, original_stream=stream)
+    trace = imported(profile)
+    assert rows(trace, "select name, stream from op") == [("fork", 31), ("a", 31), ("b", 32)]
+    assert named_edges(trace) == {("fork", "a", "inferred"), ("fork", "b", "inferred")}
+
+
+@pytest.mark.parametrize(
+    "name, content, words",
+    [
+        ("node.xplane.pb", b"\n[\x08\x01", ".xplane.pb"),
+        ("renamed", b"\n\xa0\x01\x12\x0d/device:GPU:0", ".xplane.pb"),
+        ("results.json", b'{"rocprofiler-sdk-tool":[{"metadata":{}}]}', "rocprof"),
+        ("results.json", b'{"traceEvents":[{"args":{"name":"CPU HIP API"},"ph":"M"}]}', "rocprof"),
+        ("kernel_trace.csv", b'"Kind","Agent_Id","Queue_Id"\n', "rocprof"),
+    ],
+)
+def test_other_profilers_files_are_named(tmp_path, name, content, words):
+    (tmp_path / name).write_bytes(content)
+    refusal = weir("report", name, status=2, cwd=tmp_path).stderr
+    assert words in refusal.partition("it is")[2]
+
+
+def test_a_kernel_is_known_under_any_category_and_pid(imported):
+    profile = Torch()
+    profile.kernel("gemm").update(cat="concurrent_kernel", pid="GPU 0")
+    profile.events[0].update(pid="CPU 321")
+    assert rows(imported(profile), "select name, call_id from op") == [("gemm", 0)]

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from foreign import ACTIVITY, BASE_NS, PID, Nsight, named_edges, nsight_sample
-from harness import WEIR, anomalies, rows, value, weir
+from harness import WEIR, anomalies, rows, value, weir, weir_json
 from samples import edit
 
 
@@ -138,3 +138,63 @@ def test_the_copy_of_a_piped_export_is_private(tmp_path):
         process.stdin.write(b"SQLite format 3\0" + bytes(4 << 20))  # more than a pipe holds
         [copy] = tmp_path.iterdir()
         assert copy.stat().st_mode & 0o777 == 0o600
+
+
+def test_only_strings_in_use_can_be_damaged(tmp_path):
+    export = nsight_sample()
+    export.string("HOME=/home/someone\0SHELL=/bin/sh\0")
+    export.row("TARGET_INFO_SYSTEM_ENV", name="Hostname", value="node")
+    assert not weir("import", export.save(tmp_path / "a"), "-o", tmp_path / "t").stderr
+    assert rows(tmp_path / "t", "select host from process") == [("node",)]
+    export.kernel("bad\0name", 13, 2_000_000, 2_010_000, 2_020_000)
+    assert "damaged" in weir("import", export.save(tmp_path / "b"), "-o", tmp_path / "t").stderr
+
+
+def test_the_summary_shows_guesses_and_only_on_request_routine_repairs(tmp_path):
+    export = nsight_sample(events=False)
+    export.row("NVTX_EVENTS", start=1_000_000, eventType=59, globalTid=export.global_id(PID))
+    command = ["import", export.save(tmp_path / "report.sqlite"), "-o", tmp_path / "t.weir"]
+    plain, verbose = weir(*command).stdout, weir(*command, "--verbose").stdout
+    assert "1  waits between streams whose event was inferred" in plain
+    assert "never end" not in plain and "1  ranges that never end" in verbose
+
+
+def test_backtraces_become_stacks(imported):
+    export, app = Nsight(), "/home/me/solver"
+    chains = {
+        1: [
+            ("/opt/nsys/libToolsInjection64.so", "hook", 0),
+            (app, "0x4011d0", 1),
+            (app, "cudaLaunchKernel", 0),
+            (app, "__device_stub__Z5saxpyPf(float*)", 0),
+            (app, "saxpy(float*)", 0),
+            (app, "solve(int)", 0),
+            ("/usr/lib/libgomp.so.1", "GOMP_parallel", 0),
+            (app, "main", 0),
+            ("/usr/lib/libc.so.6", "__libc_start_main", 0),
+        ],
+        2: [(app, "check()", 0), (app, "main", 0), ("[Max depth]", "[Max depth]", 0)],
+    }
+    for chain, frames in chains.items():
+        for depth, (module, symbol, unresolved) in enumerate(frames):
+            names = {"module": export.string(module), "symbol": export.string(symbol)}
+            export.row(
+                "CUDA_CALLCHAINS", id=chain, stackDepth=depth, unresolved=unresolved, **names
+            )
+    export.tables["CUDA_CALLCHAINS"].sort(key=lambda row: row["stackDepth"] % 3)
+    for i, chain in enumerate([1, 2, 1, 0, None], 1):
+        export.kernel(f"k{i}", 7, i * 100_000, i * 100_000 + 9000, i * 100_000 + 20_000)
+        export.tables[ACTIVITY + "RUNTIME"][-1]["callchainId"] = chain
+    trace = imported(export)
+    query = "select name, function from op join site using (call_id) where user order by 1, depth"
+    assert rows(trace, query) == [
+        ("k1", "solve(int)"),
+        ("k1", "main"),
+        ("k2", "check()"),
+        ("k2", "main"),
+        ("k3", "solve(int)"),
+        ("k3", "main"),
+    ]
+    sites = weir_json("report", trace, "--whole")["sites"]
+    found = {(site["file"], site["function"]): site["ops"] for site in sites if site["file"]}
+    assert found == {(app, "solve(int)"): 2, (app, "check()"): 1}

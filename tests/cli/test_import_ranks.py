@@ -1,10 +1,12 @@
 """`weir import` on the profiles of a distributed job."""
 
+import gzip
 import random
 
 import pytest
-from foreign import BASE_NS, START_US, Torch, nsight_sample
+from foreign import BASE_NS, PID, START_US, Torch, nsight_sample
 from harness import anomalies, rows, value, weir
+from jobs import Job, grid
 
 RANKS, STEPS = 8, 12
 SKEWS_US = [0, 3700, -52_000, 15, 2_000_000, -999, 40_000, -7_000_000]
@@ -82,7 +84,7 @@ def test_a_cut_that_takes_the_base_time_with_it(tmp_path, rank):
     assert int(value(tmp_path / "t", "select value from meta where key = 'origin_ns'")) > BASE_NS
 
 
-def test_groups_with_no_name_are_matched_by_stream(tmp_path):
+def test_groups_with_no_name_are_aligned_where_the_times_prove_it(tmp_path):
     weir("import", job_write(tmp_path / "job", named=False), "-o", tmp_path / "t")
     check_collectives(tmp_path / "t", [8] * STEPS)
     assert anomalies(tmp_path / "t")["guessed_group"] == STEPS
@@ -107,6 +109,7 @@ def test_weir_traces_merge_as_their_profiles_do(tmp_path):
 def test_a_uuid_tells_cards_apart(tmp_path, uuid, cards):
     second = nsight_sample()
     second.tables["TARGET_INFO_GPU"][1]["uuid"] = uuid
+    second.tables["CUPTI_ACTIVITY_KIND_KERNEL"][0]["start"] += 1
     nsight_sample().save(tmp_path / "a.sqlite")
     second.save(tmp_path / "b.sqlite")
     (tmp_path / "b.nsys-rep").write_bytes(b"its export lies beside it")
@@ -117,8 +120,40 @@ def test_a_uuid_tells_cards_apart(tmp_path, uuid, cards):
 
 def test_one_rank_twice_is_refused(tmp_path):
     folder = job_write(tmp_path / "job")
-    again = weir("import", folder, folder / "rank3.json", "-o", tmp_path / "t", status=2)
-    assert "named twice" in again.stderr
-    (folder / "later.json").write_bytes((folder / "rank3.json").read_bytes())
+    rank = folder / "rank3.json"
+    assert "named twice" in weir("import", rank, rank, "-o", tmp_path / "t", status=2).stderr
+    (folder / "other_run.json").write_text(rank.read_text().replace(f": {PID},", ": 77,"))
     assert "both of rank 3" in weir("import", folder, "-o", tmp_path / "t", status=2).stderr
     assert not (tmp_path / "t").exists()
+
+
+def test_a_profile_beside_its_own_copy_counts_once(tmp_path):
+    folder = job_write(tmp_path / "job")
+    (folder / "rank3.json.gz").write_bytes(gzip.compress((folder / "rank3.json").read_bytes()))
+    assert (
+        "rank3.json.gz repeats" in weir("import", folder, "--verbose", "-o", tmp_path / "t").stderr
+    )
+    check_collectives(tmp_path / "t", [8] * STEPS + [2] * 4 * STEPS)
+
+
+def test_successive_profiles_of_a_process_are_one_process(tmp_path):
+    for cycle in range(2):
+        job = grid(Job(4, named=True, seed=cycle), 2, steps=2)
+        for rank in range(4):
+            job.skew(rank, 60_000_000 * cycle)
+        job.save(tmp_path / f"cycle{cycle}")
+    weir("import", tmp_path / "cycle1", tmp_path / "cycle0", "-o", tmp_path / "t")
+    for table in "process", "thread", "device", "stream":
+        assert rows(tmp_path / "t", f"select rank from {table}") == [(0,), (1,), (2,), (3,)]
+    assert rows(tmp_path / "t", "select count(*), count(wait_ns) from op") == [(160, 80)]
+
+
+def test_subfolders_are_read_where_a_folder_has_no_profile(tmp_path):
+    folder = job_write(tmp_path / "job")
+    for profile in list(folder.iterdir()):
+        (folder / profile.stem).mkdir()
+        profile.rename(folder / profile.stem / "trace.json")
+    (folder / "config.json").write_text("{}")
+    job_write(folder / "rank0" / "older")
+    weir("import", folder, "-o", tmp_path / "t")
+    check_collectives(tmp_path / "t", [8] * STEPS + [2] * 4 * STEPS)

@@ -22,7 +22,9 @@ def races(recorder, *options, status, env=None):
 
 
 def source(frame):
-    return Path(frame["file"]).read_text().splitlines()[frame["line"] - 1].strip()
+    """The programs may have been built in another copy of the tree."""
+    path = ROOT / "tests" / "programs" / Path(frame["file"]).name
+    return path.read_text().splitlines()[frame["line"] - 1].strip()
 
 
 @pytest.mark.parametrize("scene", ["unawaited", "early", "views", "reused"])
@@ -35,9 +37,7 @@ def test_a_race_is_found_and_its_delay_changes_the_result(recorder, scene):
     assert "write" in race["first"]["access"] + race["second"]["access"]
     assert race["pairs"] == len(race["ops"]) == 2
     assert race["bytes"] == 4 or scene != "views"
-    # A host thread that loses its CPU between the two launches can outlast the delay.
-    again = (races(recorder, status=1)["races"][0]["replay"]["result"] for _ in range(3))
-    assert race["replay"]["result"] == "changed" or "changed" in again
+    assert race["replay"]["result"] == "changed"
     assert race["fix"]["waits"] == race["ops"]
 
 
@@ -97,10 +97,6 @@ def test_a_trace_without_a_capture_gets_the_command_that_makes_one():
     assert "weir record --capture" in weir("races", TRACES / "branches.sqlite", status=2).stderr
 
 
-def test_stacks_need_a_capture():
-    assert "needs --capture" in weir("record", "--stacks", "--", "true", status=2).stderr
-
-
 def test_launch_sites_in_c(recorder):
     capture(recorder, "unawaited", "--stacks")
     race = races(recorder, "--no-replay", status=1)["races"][0]
@@ -113,9 +109,10 @@ def test_launch_sites_in_c(recorder):
 @pytest.mark.skipif(sys.version_info < (3, 10), reason="needs Python 3.10")
 def test_launch_sites_in_python(recorder):
     program = ROOT / "tests" / "programs" / "sites.py"
-    recorder.record(sys.executable, program, options="--keep-overhead --capture=all --stacks")
+    recorder.record(sys.executable, program, options="--keep-overhead --capture=all")
     [race] = races(recorder, "--no-replay", status=1)["races"]
-    for side, function in [("first", "forward"), ("second", "backward")]:
-        inner, outer = race[side]["stack"]
-        assert (inner["function"], source(outer)) == (function, f"{function}()")
-    assert "cuMemsetD8Async" in source(race["first"]["stack"][0])
+    first, second = race["first"]["stack"], race["second"]["stack"]
+    assert [frame["function"] for frame in first] == ["call", "forward", "<module>"]
+    assert [frame["function"] for frame in second] == ["backward", "<module>"]
+    assert "cuMemsetD8Async" in source(first[1])
+    assert source(second[1]) == 'library["call"](backward)'

@@ -7,7 +7,7 @@ import time
 
 import pytest
 import scenes
-from harness import WEIR, anomalies, file_limit, rows, value, weir, weir_json
+from harness import FORMAT_1, WEIR, anomalies, file_limit, rows, value, weir, weir_json
 from recorder import needs_scenes
 from scenes import SCENES, numbers
 
@@ -143,6 +143,11 @@ def test_ranges_that_begin_and_end_while_the_window_is_closed(recorder, window, 
     assert not anomalies(recorder.trace)
 
 
+def test_nccls_set_up_does_not_cover_the_trace(fake):
+    fake.scene("communicator", 3)
+    assert rows(fake.trace, "select name, count(*) from annotation group by 1") == [("step", 3)]
+
+
 def test_ranges_that_overlap_for_ever_take_no_memory(fake):
     def peak_kb(count):
         return int(fake.scene("domains", count, options="--window profiler").stdout.split()[1])
@@ -153,7 +158,8 @@ def test_ranges_that_overlap_for_ever_take_no_memory(fake):
 def test_an_event_that_a_launch_records_is_not_taken_for_its_earlier_record(recorder):
     assert "launch attributes" in recorder.scene("attribute").stderr
     assert anomalies(recorder.trace) == {"unmodelled_call": 1}
-    assert not rows(recorder.trace, "select * from edge where kind = 'event'")
+    query = "select r.name from call w join call r on r.id = w.record_id"
+    assert rows(recorder.trace, query) == [("weirLaunchEvent",)]
 
 
 def test_a_stream_that_writes_a_value_is_warned_of(recorder):
@@ -205,6 +211,12 @@ def test_windows_that_close_on_busy_threads_spoil_no_later_ones(recorder, pause_
         scenes.check_busy(trace)
 
 
+def test_a_call_that_begins_as_its_callback_is_switched_off_is_seen_to_end(fake):
+    fake.env["FAKE_CUPTI"] = "late"
+    for trace in busy_traces(fake, 20, 0):
+        assert not anomalies(trace)
+
+
 def test_ops_that_share_an_id_are_tied_to_calls_by_their_order(fake):
     fake.env["FAKE_CUPTI"] = "stuck"
     [trace] = busy_traces(fake, 1, 300)
@@ -222,7 +234,7 @@ def test_a_thread_whose_calls_cupti_hides_is_not_lost_in_silence(fake):
 def test_ops_that_share_an_id_get_no_call_where_their_order_is_in_doubt(fake):
     options = "--keep-overhead --skip 5 --steps 3"
     done = fake.scene("steps", 20, options=options, env={"FAKE_CUPTI": "stuck"})
-    assert "one id" in done.stderr and "torch.profiler" not in done.stderr
+    assert "one id" in done.stderr and "jax.profiler" not in done.stderr
     assert set(anomalies(fake.trace)) == {"op_not_tied"}
     assert value(fake.trace, "select count(call_id) from op") == 0
 
@@ -242,11 +254,11 @@ def test_a_server_whose_graph_was_built_before_the_window(recorder):
 
 def test_streams_and_status_pass_through(fake):
     script = "import sys; print(input(), sys.argv[1:]); print('aside', file=sys.stderr); exit(7)"
-    fake.trace.write_text("older")
+    fake.trace.write_bytes(FORMAT_1.read_bytes())
     done = fake.record(sys.executable, "-c", script, "-o", "--help", input="in\n", status=7)
     assert done.stdout == "in ['-o', '--help']\n"
     assert "aside" in done.stderr and "used no GPU" in done.stderr
-    assert fake.trace.read_text() == "older"
+    assert fake.trace.read_bytes() == FORMAT_1.read_bytes()
 
 
 def test_a_program_that_starts_cuda_and_launches_nothing(recorder):
@@ -255,7 +267,7 @@ def test_a_program_that_starts_cuda_and_launches_nothing(recorder):
 
 def test_another_user_of_cupti(fake):
     assert "another tool" in fake.scene("steps", env={"FAKE_CUPTI": "taken"}, status=3).stderr
-    assert "torch.profiler" in fake.scene("steps", env={"FAKE_CUPTI": "stolen"}, status=3).stderr
+    assert "jax.profiler" in fake.scene("steps", env={"FAKE_CUPTI": "stolen"}, status=3).stderr
     assert "another tool" in fake.record(WEIR, "record", "-o", "/tmp/x", "true", status=2).stderr
 
 

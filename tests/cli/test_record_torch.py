@@ -56,7 +56,18 @@ def test_forked_workers_lose_nothing(tmp_path):
     assert set(anomalies(trace)) <= {"op_without_call"}
 
 
-def test_the_programs_own_profiler_costs_no_op_in_silence(tmp_path):
-    trace, done = record(tmp_path, f"decode --profile {tmp_path / 'profile.json'}")
+def test_torch_profiler_and_weir_both_get_every_kernel(tmp_path):
+    profile = tmp_path / "profile.json"
+    trace, _ = record(tmp_path, f"decode --profile {profile}")
+    events = json.loads(profile.read_text())["traceEvents"]
+    theirs = [event for event in events if event.get("cat") == "kernel"]
+    ours = dict(
+        rows(
+            trace, f"select op.correlation, op.duration_ns {IN_RANGE} and kind = 'kernel'", "timed"
+        )
+    )
     assert value(trace, "select count(*) from step") == 13
-    assert "launch_without_op" not in anomalies(trace) or "torch.profiler" in done.stderr
+    assert set(anomalies(trace)) <= {"op_without_call"}
+    assert len(theirs) == len(ours) > 1000
+    for kernel in theirs:
+        assert kernel["dur"] * 1000 == pytest.approx(ours[kernel["args"]["correlation"]], 0.01, 50)

@@ -8,6 +8,7 @@ import os
 import subprocess
 
 import fake_gpu
+import programs
 import pytest
 from fake_gpu import fake, logged, survivors
 from harness import BUILD, WEIR, await_true, rows, run, value, weir, weir_json
@@ -19,12 +20,12 @@ COLLECTIVES = "from op where name like 'nccl%' group by collective_id"
 
 @pytest.fixture(scope="module")
 def sketch(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("sketches")
+    folder = tmp_path_factory.mktemp("traces")
 
     def path_of(name):
         path = folder / f"{name}.sqlite"
         if not path.exists():
-            run(BUILD / "tests" / "sketches", name, path)
+            run(BUILD / "tests" / "write-trace", name, path)
         return path
 
     return path_of
@@ -240,7 +241,7 @@ class TestOnTheFakeDriver:
             ("fail:cuMemAlloc_v2", "cuMemAlloc failed"),
             ("crash:cuStreamWaitEvent", "the process for the replay died: Killed"),
             ("hang:cuStreamWaitEvent", "the replay hung"),
-            ("hang:cuMemGetInfo_v2", "the survey of the GPU hung"),
+            ("hang:cuMemGetInfo_v2", "measuring the GPU hung"),
         ],
     )
     def test_a_fault_is_an_error_and_leaves_nothing(self, sketch, tmp_path, fault, message):
@@ -269,3 +270,23 @@ def test_without_a_gpu_mistakes_come_first(sketch):
     env = fake_gpu.NO_GPU
     assert "GPU" in weir("replay", sketch("chain"), env=env, status=3).stderr
     weir("replay", sketch("chain"), "--delay", "kernel:nothing=1ms", env=env, status=2)
+
+
+@fake_gpu.needed
+def test_the_bounds_hold_what_workers_may_do_to_each_other_s_host_time(tmp_path):
+    profile = programs.launch_bound(tmp_path / "in.json", kernels=10, host_us=200)
+    answer = replay(profile, "--workers", 2, "--as", "threads", env=fake(), rounds=10)
+    assert answer["step_speedup"] > 1.65 * answer["step_speedup_low"]
+
+
+@fake_gpu.needed
+def test_the_bounds_hold_a_baseline_that_misses_the_recording(tmp_path):
+    program = programs.Program()
+    for _ in program.steps(6):  # No GPU copies this fast.
+        program.copy("Memcpy HtoD (Pinned -> Device)", 100, 64 << 20)
+        program.kernel("model", 100)
+    profile = program.save(tmp_path / "in.json")
+    answer = replay(profile, "--scale", "kernel:model=0.5", env=fake(), rounds=3)
+    miss = answer["baseline"]["step_ns"] / answer["recorded"]["step_ns"]
+    assert miss > 2 and answer["step_speedup_high"] >= 0.99 * miss * answer["step_speedup"]
+    assert answer["verdict"] == "unclear"

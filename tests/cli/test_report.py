@@ -114,10 +114,10 @@ def test_gaps_between_kernels_without_launches_are_not_the_gpu_s(tmp_path):
     profile.events = [event for event in profile.events if event["cat"] == "kernel"]
     path = profile.save(tmp_path / "a.json")
     assert report(path)["pace"] == "unknown"
-    assert "Held up" not in text(path)
+    assert "Delays" not in text(path)
 
 
-def test_staging_after_a_wait_is_time_in_the_call(tmp_path):
+def test_staging_after_a_wait_is_time_in_the_copy(tmp_path):
     profile = Profile()
     profile.kernel("first", 1000)
     profile.call("cudaMemcpy", 6000)
@@ -127,7 +127,7 @@ def test_staging_after_a_wait_is_time_in_the_call(tmp_path):
     profile.kernel("second", 10)
     path = report(profile.save(tmp_path / "a.json"))["critical_path"]
     assert path["by_part_ns"]["host_latency"] < 50 * US
-    assert times(path["calls"])["cudaMemcpy"] == 5000 * US
+    assert path["by_part_ns"]["copy"] == pytest.approx(5000 * US, rel=0.01)
 
 
 @pytest.mark.parametrize("chained", [True, False])
@@ -228,7 +228,7 @@ def test_a_prediction_says_what_held_its_ops_up(tmp_path):
     check_sums(result)
     assert not report(path)["held_up"]["queue"]["count"]
     assert result["held_up"]["queue"]["count"] == result["steps"]
-    assert "Held up hardware queue" in text(predicted)
+    assert "behind another stream in a hardware queue" in text(predicted).split("Delays")[1]
 
 
 def test_the_profiler_is_blamed_for_its_own_cost(tmp_path):
@@ -317,4 +317,11 @@ def test_a_stored_trace_still_says_that_its_steps_were_guessed(tmp_path):
     assert "--step" not in weir("report", trace).stderr
     profile.events = [event for event in profile.events if event["name"] != "period"]
     weir("import", profile.save(tmp_path / "a.json"), "-o", trace)
-    assert "in the order of its kernels" in weir("report", trace).stderr
+    assert "--step" not in weir("report", trace).stderr
+    profile = Profile()
+    profile.kernel("embed", 100)
+    for _ in range(10):
+        profile.kernel("first", 100)
+        profile.kernel("second", 100)
+    weir("import", profile.save(tmp_path / "a.json"), "-o", trace)
+    assert "could be layers or set-up" in weir("report", trace).stderr

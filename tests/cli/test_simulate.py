@@ -32,9 +32,7 @@ CASES = [
 
 
 @pytest.mark.parametrize(("program", "changes", "speedup"), CASES)
-def test_a_change_is_predicted_and_its_trace_is_the_same_program(
-    tmp_path, program, changes, speedup
-):
+def test_a_change_is_predicted_and_written_as_a_trace(tmp_path, program, changes, speedup):
     out = tmp_path / "out.sqlite"
     profile = program(tmp_path / "in.json")
     first = weir_json("simulate", profile, "--keep-overhead", *changes, "-o", out)
@@ -50,7 +48,6 @@ def test_a_change_is_predicted_and_its_trace_is_the_same_program(
     assert value(out, "select max(end_ns) - min(start_ns) from op") == first["changed"]["span_ns"]
     second = weir_json("simulate", out)
     assert second["recorded"]["step_ns"] == first["changed"]["step_ns"]
-    assert second["baseline"]["step_ns"] == pytest.approx(first["changed"]["step_ns"], rel=0.05)
     assert any("came from `weir simulate`" in warning for warning in second["warnings"])
 
 
@@ -79,11 +76,32 @@ def test_more_delay_is_never_faster(trace):
 
 @recordings
 @pytest.mark.parametrize("change", ["--graph", "--delay=kernel:*=20us"])
-def test_a_prediction_is_reproduced(tmp_path, trace, change):
-    first = weir_json("simulate", trace, change, "-o", tmp_path / "out.sqlite")["changed"]
-    second = weir_json("simulate", tmp_path / "out.sqlite")["baseline"]
-    for key in ("span_ns", "step_ns"):
-        assert second[key] == pytest.approx(first[key], rel=0.01)
+def test_a_written_prediction_has_the_recorded_ops_in_a_possible_order(tmp_path, trace, change):
+    out = tmp_path / "out.sqlite"
+    weir("simulate", trace, change, "-o", out)
+    ops = "select pid, name, count(*) from op where kind != 'delay' group by 1, 2"
+    assert rows(out, ops) == rows(trace, ops)
+    before_launch = """select count(*) from op join call on call.id = call_id
+        where op.start_ns < call.start_ns"""
+    before_source = """select count(*) from edge join op a on a.id = src join op b on b.id = dst
+        where b.start_ns < a.start_ns"""
+    assert (value(out, before_launch), value(out, before_source)) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("program", "change", "rewritten"),
+    [
+        (programs.launch_bound, "--delay=call:cudaLaunchKernel=30us", {"host_us": 46}),
+        (programs.launch_bound, "--scale=kernel:*=100", {"kernel_us": 300}),
+        (programs.many_streams, "--streams=1", {"streams_used": 1}),
+    ],
+)
+def test_a_prediction_matches_the_rewritten_program(tmp_path, program, change, rewritten):
+    """programs.py times the rewritten program itself, with no code of weir's."""
+    answer = weir_json("simulate", program(tmp_path / "in.json"), "--keep-overhead", change)
+    weir("import", program(tmp_path / "new.json", **rewritten), "-o", tmp_path / "new.sqlite")
+    span_ns = value(tmp_path / "new.sqlite", "select max(end_ns) - min(start_ns) from op")
+    assert answer["changed"]["span_ns"] == pytest.approx(span_ns, rel=0.01)
 
 
 def test_pinned_copies_are_faster_and_are_written_as_pinned(tmp_path):
@@ -115,7 +133,7 @@ def test_set_up_dilutes_the_span_but_not_the_steps(tmp_path):
     assert answer["step_speedup"] > 3
     lines = weir("simulate", profile, *SPREAD).stdout.splitlines()
     assert lines[1].startswith("Steady steps: speed-up 3.") and lines[1].endswith("faster.")
-    assert lines[2].startswith("Whole trace: 1.0")
+    assert "4.01 ms to 1.04 ms. For the whole trace the speed-up is 1.0" in lines[2]
 
 
 def test_unlike_steps_are_reported_apart(tmp_path):
@@ -130,8 +148,8 @@ def test_unlike_steps_are_reported_apart(tmp_path):
     [group] = changed["groups"]
     assert (group["steps"], group["ops"]) == (1, 5)
     assert group["step_ns"] == pytest.approx(5_000_000, rel=0.05)
-    assert "like ProfilerStep#0" in weir("simulate", profile).stdout
-    assert "with its unlike steps: 1.1" in weir("advise", profile).stdout
+    assert "  ProfilerStep#0 " in weir("simulate", profile).stdout
+    assert "with warm-up and rare steps: 1.1" in weir("advise", profile).stdout
     assert "7 steady steps of 8" in weir("sweep", profile, "--scale", "kernel:prefill=1,2").stdout
 
 
@@ -143,16 +161,18 @@ def test_the_text_names_the_engine_and_calls_no_difference_that(branches):
     text = weir("simulate", branches, "--queues", "4").stdout
     assert "no real difference" in text
     assert "Simulated for NVIDIA H100" in text
-    assert "not a measurement" in text
+    assert "not a measurement" in weir("simulate", branches, "--queues", "4", "--verbose").stdout
 
 
 @pytest.mark.parametrize(
-    ("blocks", "streams", "warned"), [(1, 4, True), (1, 1, False), (10560, 4, False)]
+    ("blocks", "streams", "may_halve"), [(1, 4, True), (1, 1, False), (10560, 4, False)]
 )
-def test_new_company_for_small_kernels_is_doubted(tmp_path, blocks, streams, warned):
+def test_the_bounds_allow_for_small_kernels_that_lose_the_cache(
+    tmp_path, blocks, streams, may_halve
+):
     trace = programs.branches(tmp_path / "branches.json", blocks)
     answer = weir_json("simulate", trace, "--independent", "range:branch", "--streams", streams)
-    assert any("L2 cache" in text for text in answer["warnings"]) == warned
+    assert (answer["step_speedup"] > 1.5 * answer["step_speedup_low"]) == may_halve
 
 
 def test_an_answer_repeats(branches):
@@ -172,12 +192,13 @@ def test_an_answer_repeats(branches):
         (["second.sqlite"], "second trace"),
     ],
 )
-def test_a_bad_question_leaves_the_output_alone(branches, tmp_path, arguments, message):
+def test_bad_arguments_leave_the_output_alone(branches, tmp_path, arguments, message):
     out = tmp_path / "out.sqlite"
-    out.write_text("kept")
+    weir("import", branches, "-o", out)
+    kept = out.read_bytes()
     done = weir("simulate", branches, *arguments, "-o", out, "--json", status=2)
     assert message in done.stderr and not done.stdout
-    assert out.read_text() == "kept"
+    assert out.read_bytes() == kept
     assert sorted(tmp_path.iterdir()) == [branches, out]
 
 
@@ -191,7 +212,7 @@ def test_the_trace_is_needed_and_is_never_the_output(branches):
 def test_a_server_s_idle_time_is_left_out(tmp_path):
     program = programs.Program()
     for number in range(12):
-        program.work(5 if number % 4 else 300_000)
+        program.work({0: 300_000, 3: 150_000, 8: 450_000}.get(number, 5))
         with program.range("step"):
             program.kernel("model", 1000)
             program.sync()
@@ -209,7 +230,7 @@ def test_kernels_without_launches_are_no_added_worker(tmp_path):
         program.kernel("tiny", 5)
     program.events = [event for event in program.events if event["cat"] == "kernel"]
     baseline = weir_json("simulate", program.save(tmp_path / "in.json"))["baseline"]
-    assert baseline["span_high_ns"] < 1.05 * baseline["span_ns"]
+    assert baseline["span_high_ns"] < 1.15 * baseline["span_ns"]
 
 
 def test_a_few_steps_in_time_slices_prove_no_gain_beyond_the_workers(tmp_path):

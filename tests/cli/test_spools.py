@@ -2,7 +2,7 @@
 
 data/spools.tar.xz holds a folder for each scene, made on an H100 by
 `weir record --spool NAME -- scenes NAME [NUMBER]`: edges, copies, graph 3, nested, workers 50 and
-signal 9. Make it again when src/record/spool.h or control.h changes.
+signal 9. Make it again when src/record/protocol/spool.h or control.h changes.
 """
 
 import scenes

@@ -11,6 +11,7 @@ import sys
 from contextlib import closing
 
 import pytest
+from foreign import Nsight
 from harness import ROOT, rows, run, value, weir, weir_json
 from samples import HOSTILE_NAMES, edit, hostile, synthetic
 
@@ -296,3 +297,16 @@ def test_rows_come_in_order_of_time(planned):
 
 def test_an_op_takes_under_150_bytes_with_its_call(large):
     assert large.stat().st_size / value(large, "select count(*) from op") < 150
+
+
+def test_kernels_that_differ_only_in_their_namespace_have_distinct_short_names(tmp_path):
+    export = Nsight()
+    for i, space in enumerate(["dense", "sparse"], 1):
+        export.kernel(
+            f"void {space}::gemm<float>(float*)", 7, i * 10**5, i * 10**5 + 9000, i * 10**5 + 20_000
+        )
+    trace = export.save(tmp_path / "report.sqlite")
+    expected = {("gemm<float> [dense]",), ("gemm<float> [sparse]",)}
+    assert set(tuples(trace, "select name from kernels")) == expected
+    assert set(tuples(trace, "select short_name(name) from op")) == expected
+    assert tuples(trace, "select short_name('void ns::f(int)'), short_name(null)") == [("f", None)]

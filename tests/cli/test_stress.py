@@ -3,6 +3,7 @@
 WEIR_STRESS=N multiplies the number of random trials. Each trial's seed is its number.
 """
 
+import functools
 import os
 import random
 import re
@@ -10,9 +11,11 @@ import resource
 import shutil
 import signal
 import subprocess
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import fake_gpu
 import programs
@@ -23,7 +26,6 @@ from samples import edit
 from scenes import SCENES, numbers
 
 SCALE = int(os.environ.get("WEIR_STRESS", 1))
-EARLIER = b"an earlier result"
 SIGNALS = [signal.SIGKILL, signal.SIGTERM, signal.SIGINT]
 FAKES = {"record": FAKE, "replay": fake_gpu.fake()}
 
@@ -50,6 +52,20 @@ def trials(count):
     return [random.Random(seed) for seed in range(count * SCALE)]
 
 
+@functools.cache
+def earlier_result(command):
+    """The extension and the bytes of a file that the command is willing to replace."""
+    if command in ("sweep", "view"):
+        return ".html", b"<!doctype html> earlier"
+    if command == "export":
+        return ".json", b'{"weir": "earlier"}'
+    with tempfile.TemporaryDirectory() as folder:
+        trace = Path(folder, "earlier.sqlite")
+        weir("import", FORMAT_1, "-o", trace)
+        edit(trace, "pragma page_size = 1024; vacuum")
+        return ".sqlite", trace.read_bytes()
+
+
 class Job:
     """A command line whose output has a folder to itself, and an earlier file in its place."""
 
@@ -57,11 +73,15 @@ class Job:
         self.folder, self.scratch = folder / "out", folder / "tmp"
         self.folder.mkdir(exist_ok=True)
         self.scratch.mkdir(exist_ok=True)
-        self.out = self.folder / "résult at.html"  # as sweep wants it
-        self.out.write_bytes(EARLIER)
+        extension, self.earlier = earlier_result(line.split()[0])
+        self.out = self.folder / f"résult at{extension}"
+        self.reset()
         words = {"IN": source, "OUT": self.out, "SCENES": SCENES}
         self.command = [program, *(words.get(word, word) for word in line.split())]
         self.env = {**FAKES.get(line.split()[0], {}), "TMPDIR": self.scratch}
+
+    def reset(self):
+        self.out.write_bytes(self.earlier)
 
     def run(self, *prefix, **options):
         return run(*prefix, *self.command, env=self.env, **options)
@@ -89,7 +109,7 @@ class Job:
 
     def kill(self, number, after_s):
         """Returns once every process that shares the command's stderr has ended."""
-        self.out.write_bytes(EARLIER)
+        self.reset()
         with self.started() as process:
             time.sleep(after_s)
             process.send_signal(number)
@@ -97,7 +117,7 @@ class Job:
             assert process.returncode in (0, -number)
 
     def kept(self):
-        return self.out.read_bytes() == EARLIER
+        return self.out.read_bytes() == self.earlier
 
     def strays(self):
         return [
@@ -174,14 +194,15 @@ def test_what_is_left_of_a_stored_window_does_not_replace_its_trace(fake):
 @each(WRITERS)
 def test_a_full_disk_is_named(tmp_path, line):
     job = Job(line, tmp_path)
-    script = """mount -t tmpfs -o size=8k none "$0" || exit 77
-        echo earlier >"$0/résult at.html"; "$@" >/dev/null; echo $? $(ls -A "$0") $(cat "$0"/*)"""
+    size = len(job.earlier) + 4096
+    script = f"""cp -r "$0" "$0.old" && mount -t tmpfs -o size={size} none "$0" || exit 77
+        cp "$0".old/* "$0"; "$@" >/dev/null; echo $?; diff -r "$0.old" "$0" 2>&1"""
     done = job.run(
         *isolated("--map-root-user", "--mount"), "sh", "-c", script, job.folder, status=None
     )
     if done.returncode == 77:
         pytest.skip("needs to mount a tmpfs")
-    assert done.stdout == "2 résult at.html earlier\n"
+    assert done.stdout == "2\n"
     assert str(job.out) in done.stderr and ("No space" in done.stderr or "is full" in done.stderr)
 
 
@@ -224,7 +245,7 @@ def test_several_at_once_on_one_output(tmp_path, line):
     is_trace = job.out.read_bytes().startswith(b"SQLite")
     digest = ops_count if is_trace else lambda path: path.read_bytes()
     alone = digest(job.out)
-    job.out.write_bytes(EARLIER)
+    job.reset()
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda _: job.run(), range(3 * SCALE)))
     assert digest(job.out) == alone and not job.strays()
@@ -328,7 +349,7 @@ def test_a_corrupted_trace_is_read_or_refused(tmp_path, line, spoil):
     job.env["WEIR_WATCHDOG"] = "10s"
     for seed in range(3 * SCALE):
         spoil(shutil.copyfile(FORMAT_1, tmp_path / "in"), random.Random(f"{line} {seed}"))
-        job.out.write_bytes(EARLIER)
+        job.reset()
         done = job.run(status=None, timeout=60)
         assert done.returncode in (0, 2, 3), done.stderr
         assert not done.returncode or (done.stderr.startswith("weir: ") and job.kept())

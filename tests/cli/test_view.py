@@ -5,7 +5,9 @@ import re
 
 import pytest
 from browser import CHROMIUM, SHIFT, Browser
+from foreign import Nsight
 from harness import rows, value, weir, weir_json
+from jobs import Job
 from samples import HOSTILE_NAMES, edit, hostile, synthetic
 
 from profiles import Profile
@@ -15,7 +17,7 @@ HELPERS = """
 window.pointOf = (number, kind, id) => {
   const pane = timeline.panes[number], { left, top } = pane.canvas.getBoundingClientRect();
   const [startNs, endNs] = pane.interval({ kind, id });
-  const y = pane.laneOf({ kind, id }).y - pane.scroller.scrollTop;
+  const y = pane.shownTrackOf({ kind, id }).y - pane.scroller.scrollTop;
   return [left + timeline.axis.x((startNs + endNs) / 2), top + y + 1];
 };
 window.colourAt = (x, y) => {
@@ -77,13 +79,13 @@ def selection_of(page):
 
 def test_bad_usage_leaves_the_files_alone(trace, tmp_path):
     page, before = tmp_path / "page.html", trace.read_bytes()
-    page.write_text("old")
+    page.write_text("<!doctype html>old")
     weir("view", trace, status=2)
     weir("view", trace, trace, trace, "-o", page, status=2)
     assert "missing" in weir("view", trace, tmp_path / "missing", "-o", page, status=2).stderr
     assert "input too" in weir("view", page, trace, "-o", trace, status=2).stderr
     assert list(tmp_path.iterdir()) == [page]
-    assert page.read_text() == "old" and trace.read_bytes() == before
+    assert page.read_text().endswith("old") and trace.read_bytes() == before
 
 
 def test_the_page_holds_the_exact_rows(show, tmp_path):
@@ -186,6 +188,39 @@ def test_an_op_shows_its_edges_and_why_it_waited(show, trace):
     assert page.evaluate("document.querySelector('aside').hidden")
 
 
+def test_an_op_and_a_gap_show_their_stacks(show, tmp_path):
+    profile = Profile()
+    for _ in profile.steps(3):
+        profile.add("python_function", "data.py(3): <b>load", profile.now, 900)
+        profile.now += 900
+        profile.add("python_function", "train.py(7): step", profile.now, 4)
+        profile.kernel("gemm", 500)
+    page = show(profile.save(tmp_path / "profile.json"))
+    page.click(point_of(page, "op", 1))
+    assert "step at train.py:7" in page.text("#details")
+    gap = page.evaluate("timeline.panes[0].trace.segment.duration_ns.lastIndexOf(900000)")
+    page.click(point_of(page, "segment", gap))
+    assert "<b>load at data.py:3" in page.text("#details")
+
+
+@pytest.mark.parametrize("nonsense", ["", "#step=99&from=5&to=1&select=0.op.99999"])
+def test_a_reload_keeps_the_view_and_the_selection(show, trace, nonsense):
+    page = show(trace)
+    expected = (None, view_of(page))
+    page.press("]", "]")
+    page.evaluate("timeline.select({ pane: timeline.panes[0], kind: 'op', id: 60 })")
+    page.evaluate("timeline.zoomIn()")
+    page.settle()
+    page.evaluate("new Promise((done) => setTimeout(done, 2 * ADDRESS_DELAY_MS))")
+    if nonsense:
+        page.evaluate(f"history.replaceState(null, '', '{nonsense}')")
+    else:
+        expected = (["op", 60], view_of(page))
+    page.reload_timeline()
+    assert selection_of(page) == expected[0]
+    assert view_of(page) == pytest.approx(expected[1], abs=(expected[1][1] - expected[1][0]) / 200)
+
+
 def test_the_keyboard_moves_the_selection(show, trace):
     page = show(trace)
     page.press("]")
@@ -240,12 +275,96 @@ def test_two_traces_share_an_axis_and_line_up_at_a_step(show, trace, tmp_path):
     assert page.evaluate("timeline.panes[1].extent()[1]") < view_of(page)[0]
 
 
-def test_overlapping_ops_get_their_own_lanes(show, tmp_path):
+def test_overlapping_ops_get_their_own_tracks(show, tmp_path):
     path = synthetic(tmp_path / "t")
     edit(path, "update stored_op set duration_ns = 1000000 where id = 0")
     page = show(path)
     second = value(path, "select min(id) from op where stream = 7 and id > 0")
     assert point_of(page, "op", second)[1] == point_of(page, "op", 0)[1] + 18
+
+
+def job_import(folder, ranks, late, named=True, without=None):
+    """All ranks compute for 500 us, and the `late` ones for 300 more, before a transfer of 200."""
+    job = Job(ranks, named=named, jitter=0)
+    for _ in range(3):
+        for rank in range(ranks):
+            job.compute(rank, 800 if rank in late else 500)
+        job.collective(range(ranks), 200)
+    files = [path for path in job.save(folder / "job").iterdir() if path.stem != f"rank{without}"]
+    weir("import", *files, "-o", folder / "job.sqlite")
+    return folder / "job.sqlite"
+
+
+def first_collective(trace, rank):
+    query = "select id, duration_ns from op where collective_id not null and rank = ? order by id"
+    return rows(trace, query, rank)[0]
+
+
+def labels_of(page):
+    return page.evaluate("timeline.panes[0].rows.map((row) => row.label)")
+
+
+def facts_of(page):
+    return page.evaluate("""Object.fromEntries([...details.querySelectorAll("dt")].map(
+        (name) => [name.innerText, name.nextSibling.innerText]))""")
+
+
+def test_64_ranks_fit_and_a_collective_shows_who_came_last(show, tmp_path):
+    path = job_import(tmp_path, 64, late=[41])
+    page = show(path)
+    assert labels_of(page)[-64:] == [f"▸ rank {rank}" for rank in range(64)]
+    assert page.evaluate("document.querySelector('.content').getBoundingClientRect().bottom") <= 720
+    (own, duration_ns), (last, _) = first_collective(path, 63), first_collective(path, 41)
+    page.click(point_of(page, "op", own))
+    assert selection_of(page) == ["op", own]
+    facts = facts_of(page)
+    assert [facts[name] for name in ["Ranks", "Came last", "Waiting", "Transfer", "+300 µs"]] == [
+        *["64", "rank 41", "300 µs", f"{duration_ns // 1000 - 300} µs", "rank 41"]
+    ]
+    assert "Note" not in facts
+    assert colour_at(page, point_of(page, "op", last), down=-1) == CRITICAL_RED
+    assert colour_at(page, point_of(page, "op", own), down=-1) != CRITICAL_RED
+    page.evaluate(
+        "[...details.querySelectorAll('.link')].find((a) => a.innerText == 'rank 41').click()"
+    )
+    assert selection_of(page) == ["op", last] and facts_of(page)["Waiting"] == "0 ns"
+
+
+@pytest.mark.parametrize(
+    ("job", "last", "waiting", "note"),
+    [
+        ({"late": [1, 2]}, None, "300 µs", ""),
+        ({"late": [2], "without": 3}, "rank 2 of those in the trace", None, "lacks some"),
+        ({"late": [2], "named": False}, "rank 2", "300 µs", "a guess"),
+    ],
+)
+def test_a_collective_claims_no_more_than_the_trace_shows(show, tmp_path, job, last, waiting, note):
+    path = job_import(tmp_path, 4, **job)
+    page = show(path)
+    page.click(point_of(page, "op", first_collective(path, 0)[0]))
+    facts = facts_of(page)
+    assert (facts.get("Came last"), facts.get("Waiting")) == (last, waiting)
+    assert note in facts["Note"] if note else "Note" not in facts
+
+
+def test_ranks_unfold_by_a_click_a_key_or_a_search(show, tmp_path):
+    path = job_import(tmp_path, 4, late=[2])
+    page = show(path)
+
+    def folded():
+        return [int(label.split()[-1]) for label in labels_of(page) if label.startswith("▸")]
+
+    label = [30, point_of(page, "op", first_collective(path, 1)[0])[1]]
+    page.click(label)
+    assert folded() == [0, 2, 3] and "GPU 0 stream 7" in labels_of(page)
+    page.click(label)
+    assert folded() == [0, 1, 2, 3]
+    page.press("r")
+    assert folded() == []
+    page.press("r", "/", *"cudalaunch", "Enter")
+    assert selection_of(page)[0] == "call" and len(folded()) == 3
+    page.press("r", "r", "ArrowRight")  # folding hid the selection
+    assert selection_of(page)[0] == "call" and len(folded()) == 3
 
 
 def test_light_and_dark(show, trace):
@@ -309,7 +428,7 @@ def test_the_plot_shows_each_setting_with_its_bounds(browser, tmp_path):
         level = [run[f"steps_per_s{end}"] for end in ["", "_low", "_high"]]
         assert drawn == pytest.approx(level, rel=0.005)
     assert charts[0]["levels"] == charts[1]["levels"][::2] + charts[1]["levels"][1::2]
-    assert browser.text("h1") == str(path) and HOSTILE_NAMES[1] in browser.text("p")
+    assert browser.text("h1") == path.name and HOSTILE_NAMES[1] in browser.text("p")
 
 
 def test_the_plot_s_table_has_the_digits_of_slow_steps(trace, tmp_path):
@@ -327,3 +446,12 @@ def test_rows_that_do_not_fit_scroll(show, trace):
     page.press("ArrowDown", "ArrowDown")
     page.click(point_of(page, "op", last, pane=1))
     assert selection_of(page) == ["op", last]
+
+
+def test_kernels_that_would_look_alike_are_told_apart(tmp_path):
+    export = Nsight()
+    export.kernel("void dense::gemm<float>(float*)", 7, 100_000, 109_000, 120_000)
+    export.kernel("void sparse::gemm<float>(float*)", 7, 200_000, 209_000, 220_000)
+    weir("view", export.save(tmp_path / "report.sqlite"), "-o", tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    assert re.findall(r'"gemm[^"]* \[(\w+)\]"', page) == ["dense", "sparse"]

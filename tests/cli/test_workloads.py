@@ -1,4 +1,4 @@
-"""weir-workload, on an emulated GPU everywhere and on a real one where there is one."""
+"""weir-workload, on the fake driver everywhere and on a GPU where there is one."""
 
 import itertools
 import json
@@ -7,19 +7,20 @@ import shutil
 
 import pytest
 from examples import WORKLOAD
+from fake_gpu import fake
 from harness import BUILD, rows, run, weir
 
 CHECK = BUILD / "tests" / "check-workloads"
-EMULATED = {"LD_LIBRARY_PATH": BUILD / "tests" / "emulated-gpu"}
+FAKE = fake(order="random", memory="heap")
 TINY = ["--hidden", 24, "--layers", 2, "--heads", 2, "--vocabulary", 12, "--batch", 4]
 
 pytestmark = pytest.mark.skipif(not WORKLOAD.exists(), reason="needs a CUDA toolkit with cuBLAS")
 
 
-@pytest.fixture(params=["emulated", pytest.param("real", marks=pytest.mark.gpu)])
+@pytest.fixture(params=["fake", pytest.param("real", marks=pytest.mark.gpu)])
 def gpu(request):
     """The environment that selects the GPU."""
-    return EMULATED if request.param == "emulated" else {}
+    return FAKE if request.param == "fake" else {}
 
 
 def workload(*arguments, **options):
@@ -28,7 +29,7 @@ def workload(*arguments, **options):
 
 def train(gpu, *arguments):
     tiny = [*TINY, "--sequence", 3, "--learning-rate", 0.01, "--steps", 6, "--warmup", 1]
-    return workload("train", *(tiny if gpu is EMULATED else ["--steps", 6]), *arguments, env=gpu)
+    return workload("train", *(tiny if gpu is FAKE else ["--steps", 6]), *arguments, env=gpu)
 
 
 def decode_command(*arguments):
@@ -37,7 +38,7 @@ def decode_command(*arguments):
 
 @pytest.mark.parametrize("part", ["norm", "train", "decode"])
 def test_kernels_match_float64(gpu, part):
-    done = run(CHECK, part, *([] if gpu is EMULATED else ["--thorough"]), env=gpu)
+    done = run(CHECK, part, *([] if gpu is FAKE else ["--thorough"]), env=gpu)
     assert done.stdout.endswith(" passed, 0 failed\n")
 
 
@@ -64,7 +65,7 @@ def test_microbatches_change_only_the_rounding(gpu):
 
 
 def test_training_figures_agree_with_each_other():
-    report = train(EMULATED, "--rounds", 2, "--steps", 2)
+    report = train(FAKE, "--rounds", 2, "--steps", 2)
     assert report["first_loss"] == pytest.approx(math.log(12), rel=0.05)
     assert len(report["losses"]) == 1 + 2 * 2
     assert report["step_ns"] == pytest.approx(sum(report["rounds_ns"]) / 2, abs=1)
@@ -87,7 +88,7 @@ def test_every_worker_decodes_the_same_tokens(gpu, graph):
 
 def test_the_comparison_says_what_it_assumes():
     command = decode_command("--compare", "--workers", 3, "--devices", 2)
-    text = run(WORKLOAD, *command, env=EMULATED | {"EMULATED_GPUS": 2}).stdout
+    text = run(WORKLOAD, *command, env=FAKE | fake(gpus=2)).stdout
     for part in ("worker 1 on GPU 1", "worker 2 on GPU 0", "verdict: ", "no MPS", "emulated ones"):
         assert part in text
 
@@ -96,12 +97,12 @@ def test_the_comparison_says_what_it_assumes():
     "arguments", [["decode"], ["decode", "--workers", 2, "--as", "processes"], ["dag"]]
 )
 def test_too_many_gpus_are_an_error(arguments):
-    done = run(WORKLOAD, *arguments, "--devices", 2, env=EMULATED, status=3)
+    done = run(WORKLOAD, *arguments, "--devices", 2, env=FAKE, status=3)
     assert done.stderr == "weir-workload: --devices asks for 2 GPUs, and this machine has 1\n"
 
 
 def test_a_model_too_large_for_the_gpu_is_an_error():
-    done = run(WORKLOAD, "train", *TINY, "--sequence", 65536, env=EMULATED, status=3)
+    done = run(WORKLOAD, "train", *TINY, "--sequence", 65536, env=FAKE, status=3)
     assert "out of memory" in done.stderr and not done.stdout
 
 
@@ -127,7 +128,7 @@ def test_correct_graphs_give_the_right_result(gpu, shape):
 
 
 def test_graphs_use_a_second_gpu():
-    report = workload("dag", "--words", 8, env=EMULATED | {"EMULATED_GPUS": 4})
+    report = workload("dag", "--words", 8, env=FAKE | fake(gpus=4))
     assert {node["device"] for node in report["nodes"]} == {0, 1}
     assert report["wrong_steps"] == 0 and report["notes"]
 
@@ -135,7 +136,7 @@ def test_graphs_use_a_second_gpu():
 @pytest.mark.parametrize("bug", ["--bug", "--bug=staging"])
 def test_a_bug_is_caught_when_the_order_goes_against_it(bug):
     command = ["dag", bug, "--nodes", 12, "--words", 8, "--steps", 40]
-    assert "WRONG in " in run(WORKLOAD, *command, env=EMULATED, status=1).stdout
+    assert "WRONG in " in run(WORKLOAD, *command, env=FAKE, status=1).stdout
 
 
 def hops(nodes):

@@ -1,12 +1,10 @@
 /* Every function that weir looks for is there. Those that no other file defines fail. */
 #include <cuda.h>
 
-#define SYMBOL(function) #function
-#define REQUIRED(function)                                                                         \
-    __attribute__((weak)) int absent_##function(void) __asm__(SYMBOL(function));                   \
-    int absent_##function(void)                                                                    \
+#define FUNCTION(name, suffix, version)                                                            \
+    __attribute__((weak)) int absent_##name(void) __asm__(#name #suffix);                          \
+    int absent_##name(void)                                                                        \
     {                                                                                              \
         return CUDA_ERROR_NOT_SUPPORTED;                                                           \
     }
-#define OPTIONAL(function)
 #include "kernels/driver.def"

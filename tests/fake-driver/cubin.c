@@ -1,4 +1,5 @@
 /* Reading the kernels and variables of a cubin. It trusts all but the header. */
+#include <dlfcn.h>
 #include <elf.h>
 #include <string.h>
 
@@ -76,6 +77,27 @@ static const char *text_keep(const char *text)
     return memcpy(fake_new(strlen(text) + 1), text, strlen(text) + 1);
 }
 
+/* NULL unless NAME is one of the workloads' kernels. Only then is their library loaded, because it
+ * may need a sanitizer's runtime, which other programs lack. */
+static fake_code *workload_code_find(const char *name)
+{
+    static const char norm[] = "norm_";
+    static const char *const names[] = {
+#define KERNEL(kernel) #kernel,
+#include "kernels/workloads/workload.def"
+    };
+    bool known = !strncmp(name, norm, strlen(norm));
+
+    for (size_t i = 0; i < LENGTH(names); i++)
+        known |= !strcmp(name, names[i]);
+
+    void *library = known ? dlopen("libfake-workloads.so", RTLD_NOW) : NULL;
+    __typeof__(fake_workload_code_find) *find =
+        library ? dlsym(library, "fake_workload_code_find") : NULL;
+
+    return find ? find(name) : NULL;
+}
+
 static void function_add(CUmodule module, const CUpti_ModuleResourceData *cubin, const char *name)
 {
     static const char stand_in[] = "weir_stand_in_";
@@ -84,6 +106,7 @@ static void function_add(CUmodule module, const CUpti_ModuleResourceData *cubin,
     function->module = module->context ? module : NULL;
     function->name = text_keep(name);
     function->code = fake_code_find(name, cubin->pCubin, cubin->cubinSize);
+    function->fiber_code = workload_code_find(name);
     if (!strncmp(name, stand_in, strlen(stand_in)))
         function->registers = (int)strtol(name + strlen(stand_in), NULL, 10);
     function->attributes[CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK] = 1024;

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "fake.h"
 
@@ -15,16 +16,49 @@ union record {
     CUpti_ActivityMemset4 set;
 };
 
-static CUpti_CallbackFunc subscriber_callback;
-static _Atomic bool watched[CUPTI_CB_DOMAIN_SIZE][CUPTI_DRIVER_TRACE_CBID_SIZE], collecting;
+enum {
+    MOST_SUBSCRIBERS = 4
+};
+
+/* The functions without _v2 act on the first. */
+static struct CUpti_Subscriber_st {
+    CUpti_CallbackFunc callback;
+    void *argument;
+    _Atomic bool watched[CUPTI_CB_DOMAIN_SIZE][CUPTI_DRIVER_TRACE_CBID_SIZE];
+    _Atomic bool collecting[CUPTI_ACTIVITY_KIND_COUNT];
+    /* One of several has those of the _v2 form, with a last argument that is NULL here. */
+    void (*request)(uint8_t **buffer, size_t *size, size_t *most_records, void *info);
+    void (*complete)(uint8_t *buffer, size_t size, size_t valid_size, void *info);
+    uint8_t *buffer;
+    size_t size, used;
+} subscribers[MOST_SUBSCRIBERS];
+static _Atomic int subscriber_count;
+static bool several;
+
 static _Atomic uint32_t latest_correlation;
 static _Atomic size_t dropped_count;
 
-static CUpti_BuffersCallbackRequestFunc buffer_request;
-static CUpti_BuffersCallbackCompleteFunc buffer_complete;
+static CUpti_BuffersCallbackRequestFunc only_request;
+static CUpti_BuffersCallbackCompleteFunc only_complete;
 static pthread_mutex_t buffer_mutex = PTHREAD_MUTEX_INITIALIZER;
-static uint8_t *current;
-static size_t current_size, current_used;
+
+/* A bit for each subscriber. */
+static unsigned watchers_of(CUpti_CallbackDomain domain, CUpti_CallbackId id)
+{
+    unsigned watchers = 0;
+
+    for (int i = 0; i < subscriber_count; i++)
+        watchers |= (unsigned)subscribers[i].watched[domain][id] << i;
+    return watchers;
+}
+
+static void callbacks_run(unsigned watchers, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                          const void *data)
+{
+    for (int i = 0; i < subscriber_count; i++)
+        if (watchers >> i & 1)
+            subscribers[i].callback(subscribers[i].argument, domain, id, data);
+}
 
 static bool fault_is(const char *name)
 {
@@ -53,8 +87,13 @@ void fake_cupti_call(struct call *call, CUpti_ApiCallbackSite site)
     }
     if (call->id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel && fault_is("muted"))
         muted |= !atomic_flag_test_and_set(&any_muted);
-    if (muted || !watched[CUPTI_CB_DOMAIN_DRIVER_API][call->id])
+
+    unsigned watchers = watchers_of(CUPTI_CB_DOMAIN_DRIVER_API, call->id);
+
+    if (muted || !watchers)
         return;
+    if (site == CUPTI_API_ENTER && fault_is("late"))
+        usleep(2000); /* in which the callback may be switched off */
     depth = site == CUPTI_API_ENTER ? depth + 1 : depth - (depth > 0);
     if (call->id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel)
         data->symbolName = ((const cuLaunchKernel_params *)data->functionParams)->f->name;
@@ -65,26 +104,27 @@ void fake_cupti_call(struct call *call, CUpti_ApiCallbackSite site)
     data->contextUid = context_id(fake_current);
     data->correlationData = &call->subscribers_own;
     data->functionReturnValue = site == CUPTI_API_EXIT ? &call->result : NULL;
-    subscriber_callback(NULL, CUPTI_CB_DOMAIN_DRIVER_API, call->id, data);
+    callbacks_run(watchers, CUPTI_CB_DOMAIN_DRIVER_API, call->id, data);
 }
 
 void fake_cupti_resource(CUpti_CallbackId id, void *descriptor)
 {
     const CUpti_ResourceData data = {.context = fake_current, .resourceDescriptor = descriptor};
 
-    if (watched[CUPTI_CB_DOMAIN_RESOURCE][id])
-        subscriber_callback(NULL, CUPTI_CB_DOMAIN_RESOURCE, id, &data);
+    callbacks_run(watchers_of(CUPTI_CB_DOMAIN_RESOURCE, id), CUPTI_CB_DOMAIN_RESOURCE, id, &data);
 }
 
-static void buffer_deliver(void)
+static void buffer_deliver(CUpti_SubscriberHandle to)
 {
-    if (current)
-        buffer_complete(NULL, 0, current, current_size, current_used);
-    current = NULL;
-    current_used = 0;
+    if (to->buffer && several)
+        to->complete(to->buffer, to->size, to->used, NULL);
+    else if (to->buffer)
+        only_complete(NULL, 0, to->buffer, to->size, to->used);
+    to->buffer = NULL;
+    to->used = 0;
 }
 
-static void record_put(const union record *record)
+static void record_put_for(CUpti_SubscriberHandle to, const union record *record)
 {
     static unsigned serial;
     size_t most_records;
@@ -94,13 +134,22 @@ static void record_put(const union record *record)
         return;
     }
     pthread_mutex_lock(&buffer_mutex);
-    if (current_used + sizeof *record > current_size)
-        buffer_deliver();
-    if (!current)
-        buffer_request(&current, &current_size, &most_records);
-    memcpy(current + current_used, record, sizeof *record);
-    current_used += sizeof *record;
+    if (to->used + sizeof *record > to->size)
+        buffer_deliver(to);
+    if (!to->buffer && several)
+        to->request(&to->buffer, &to->size, &most_records, NULL);
+    else if (!to->buffer)
+        only_request(&to->buffer, &to->size, &most_records);
+    memcpy(to->buffer + to->used, record, sizeof *record);
+    to->used += sizeof *record;
     pthread_mutex_unlock(&buffer_mutex);
+}
+
+static void record_put(const union record *record)
+{
+    for (int i = 0; i < subscriber_count; i++)
+        if (subscribers[i].collecting[record->kernel.kind])
+            record_put_for(&subscribers[i], record);
 }
 
 static CUpti_ActivityKernel9 kernel_record(const struct kernel *kernel)
@@ -128,12 +177,13 @@ static CUpti_ActivityKernel9 kernel_record(const struct kernel *kernel)
     return record;
 }
 
+static const uint8_t memory_kinds[] = {[MEMORY_PAGEABLE] = CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE,
+                                       [MEMORY_PINNED] = CUPTI_ACTIVITY_MEMORY_KIND_PINNED,
+                                       [MEMORY_MANAGED] = CUPTI_ACTIVITY_MEMORY_KIND_MANAGED,
+                                       [MEMORY_DEVICE] = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE};
+
 static CUpti_ActivityMemcpy5 copy_record(const CUDA_MEMCPY3D *copy)
 {
-    static const uint8_t kinds[] = {[MEMORY_PAGEABLE] = CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE,
-                                    [MEMORY_PINNED] = CUPTI_ACTIVITY_MEMORY_KIND_PINNED,
-                                    [MEMORY_MANAGED] = CUPTI_ACTIVITY_MEMORY_KIND_MANAGED,
-                                    [MEMORY_DEVICE] = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE};
     static const uint8_t directions[2][2] = {
         {CUPTI_ACTIVITY_MEMCPY_KIND_HTOH, CUPTI_ACTIVITY_MEMCPY_KIND_HTOD},
         {CUPTI_ACTIVITY_MEMCPY_KIND_DTOH, CUPTI_ACTIVITY_MEMCPY_KIND_DTOD}};
@@ -141,14 +191,15 @@ static CUpti_ActivityMemcpy5 copy_record(const CUDA_MEMCPY3D *copy)
 
     return (CUpti_ActivityMemcpy5){.kind = CUPTI_ACTIVITY_KIND_MEMCPY,
                                    .copyKind = directions[from > MEMORY_PINNED][to > MEMORY_PINNED],
-                                   .srcKind = kinds[from],
-                                   .dstKind = kinds[to],
+                                   .srcKind = memory_kinds[from],
+                                   .dstKind = memory_kinds[to],
                                    .bytes = copy->WidthInBytes * copy->Height * copy->Depth};
 }
 
 static CUpti_ActivityMemset4 set_record(const CUDA_MEMSET_NODE_PARAMS *set)
 {
     return (CUpti_ActivityMemset4){.kind = CUPTI_ACTIVITY_KIND_MEMSET,
+                                   .memoryKind = memory_kinds[fake_memory_at(set->dst, 1)],
                                    .bytes = set->width * set->elementSize * set->height};
 }
 
@@ -167,7 +218,7 @@ void fake_cupti_activity(const struct work *work, const struct origin *origin, s
         record_put(&record);                                                                       \
     } while (0)
 
-    if (!collecting || fault_is("stolen"))
+    if (fault_is("stolen"))
         return;
     if (work->type == CU_GRAPH_NODE_TYPE_KERNEL)
         PUT(kernel);
@@ -180,7 +231,8 @@ void fake_cupti_activity(const struct work *work, const struct origin *origin, s
 CUptiResult cuptiActivityFlushAll(uint32_t flag)
 {
     pthread_mutex_lock(&buffer_mutex);
-    buffer_deliver();
+    for (int i = 0; i < subscriber_count; i++)
+        buffer_deliver(&subscribers[i]);
     pthread_mutex_unlock(&buffer_mutex);
     return CUPTI_SUCCESS;
 }
@@ -204,34 +256,108 @@ CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext context, uint32_t stream
 CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc funcBufferRequested,
                                            CUpti_BuffersCallbackCompleteFunc funcBufferCompleted)
 {
-    buffer_request = funcBufferRequested;
-    buffer_complete = funcBufferCompleted;
+    only_request = funcBufferRequested;
+    only_complete = funcBufferCompleted;
+    return several ? CUPTI_ERROR_NOT_COMPATIBLE : CUPTI_SUCCESS;
+}
+
+static CUptiResult kind_switch(CUpti_SubscriberHandle subscriber, CUpti_ActivityKind kind,
+                               bool enable)
+{
+    subscriber->collecting[kind] = enable;
     return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind)
 {
-    collecting = true;
-    return CUPTI_SUCCESS;
+    return several ? CUPTI_ERROR_NOT_COMPATIBLE : kind_switch(subscribers, kind, true);
 }
 
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind)
 {
-    collecting = false;
+    return several ? CUPTI_ERROR_NOT_COMPATIBLE : kind_switch(subscribers, kind, false);
+}
+
+static CUptiResult subscriber_add(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc callback,
+                                  void *argument)
+{
+    must(subscriber_count < MOST_SUBSCRIBERS);
+    *handle = &subscribers[subscriber_count];
+    (*handle)->callback = callback;
+    (*handle)->argument = argument;
+    subscriber_count++;
     return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *subscriber, CUpti_CallbackFunc callback,
                            void *userdata)
 {
-    subscriber_callback = callback;
-    return fault_is("taken") ? CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED : CUPTI_SUCCESS;
+    return subscriber_count || fault_is("taken") ? CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED
+                                                 : subscriber_add(subscriber, callback, userdata);
 }
+
+/* The functions for several subscribers. Their C names differ from their symbols, as a newer
+ * cupti.h declares those with types that an older one lacks. */
+#define V2(function, ...)                                                                          \
+    CUptiResult function##_several(__VA_ARGS__) __asm__(#function "_v2");                          \
+    CUptiResult function##_several(__VA_ARGS__)
+
+V2(cuptiSubscribe, CUpti_SubscriberHandle *subscriber, CUpti_CallbackFunc callback, void *userdata,
+   void *params)
+{
+    several = fault_is("several") && (several || !subscriber_count);
+    return several ? subscriber_add(subscriber, callback, userdata)
+                   : CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+}
+
+V2(cuptiActivityRegisterCallbacks, CUpti_SubscriberHandle subscriber, void *request, void *complete)
+{
+    subscriber->request = request;
+    subscriber->complete = complete;
+    return CUPTI_SUCCESS;
+}
+
+V2(cuptiActivityEnable, CUpti_SubscriberHandle subscriber, CUpti_ActivityKind kind, void *config)
+{
+    return kind_switch(subscriber, kind, true);
+}
+
+V2(cuptiActivityDisable, CUpti_SubscriberHandle subscriber, CUpti_ActivityKind kind, void *config)
+{
+    return kind_switch(subscriber, kind, false);
+}
+
+V2(cuptiActivityGetNextRecord, CUpti_SubscriberHandle subscriber, uint8_t *buffer,
+   size_t valid_size, CUpti_Activity **record)
+{
+    return cuptiActivityGetNextRecord(buffer, valid_size, record);
+}
+
+V2(cuptiActivityGetNumDroppedRecords, CUpti_SubscriberHandle subscriber, CUcontext context,
+   uint32_t stream, size_t *dropped)
+{
+    return cuptiActivityGetNumDroppedRecords(context, stream, dropped);
+}
+
+/* The recorder looks for these too. */
+#define V2_UNSUPPORTED(function)                                                                   \
+    V2(function, void)                                                                             \
+    {                                                                                              \
+        return CUPTI_ERROR_NOT_SUPPORTED;                                                          \
+    }
+V2_UNSUPPORTED(cuptiActivityEnableDriverApi)
+V2_UNSUPPORTED(cuptiActivityEnableRuntimeApi)
+V2_UNSUPPORTED(cuptiActivityPopExternalCorrelationId)
+V2_UNSUPPORTED(cuptiActivityPushExternalCorrelationId)
+V2_UNSUPPORTED(cuptiActivitySetAttribute)
 
 CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle subscriber,
                                 CUpti_CallbackDomain domain, CUpti_CallbackId cbid)
 {
-    watched[domain][cbid] = enable;
+    if (cbid >= CUPTI_DRIVER_TRACE_CBID_SIZE ||
+        (fault_is("newer") && cbid == CUPTI_DRIVER_TRACE_CBID_cuStreamBeginCaptureToGraph))
+        return CUPTI_ERROR_INVALID_PARAMETER;
+    subscriber->watched[domain][cbid] = enable;
     return CUPTI_SUCCESS;
 }
 
@@ -243,7 +369,16 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t cbid, con
 #include "callbacks.def"
     };
 
-    *name = cbid < CUPTI_DRIVER_TRACE_CBID_SIZE ? names[cbid] : NULL;
+    static const char *const newer_names[CUPTI_DRIVER_TRACE_CBID_SIZE] = {
+        [CUPTI_DRIVER_TRACE_CBID_cuLaunchHostFunc] = "cuLaunchHostFunc_v2",
+        [CUPTI_DRIVER_TRACE_CBID_cuStreamBeginCapture_v2] = "cuStreamBeginRecaptureToGraph",
+        [CUPTI_DRIVER_TRACE_CBID_cuMemPrefetchAsync_v2] = "cuUnheardOf",
+        [CUPTI_DRIVER_TRACE_CBID_cuMemPrefetchAsync_v2_ptsz] = "cuUnheardOf_ptsz",
+    };
+
+    if (cbid >= CUPTI_DRIVER_TRACE_CBID_SIZE || fault_is("nameless"))
+        return CUPTI_ERROR_INVALID_PARAMETER;
+    *name = fault_is("newer") && newer_names[cbid] ? newer_names[cbid] : names[cbid];
     return *name ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
 }
 

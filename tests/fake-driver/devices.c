@@ -12,8 +12,6 @@
 
 #include "fake.h"
 
-#define MEMORY_BYTES (UINT64_C(80) << 30)
-
 enum {
     NS_PER_S = 1000000000,
     SPIN_NS = 200000, /* a sleep can overrun by this much */
@@ -24,6 +22,7 @@ struct CUctx_st fake_contexts[FAKE_MOST_GPUS];
 _Thread_local CUcontext fake_current;
 _Thread_local uint32_t fake_correlation;
 CUresult fake_sticky;
+bool fake_random_order, fake_heap_memory, fake_prompt_callbacks;
 
 static pthread_mutex_t lock = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
 static const char *fault;
@@ -129,6 +128,13 @@ static int setting(const char *variable, int otherwise)
     return text ? (int)strtol(text, NULL, 10) : otherwise;
 }
 
+static bool setting_is(const char *variable, const char *value)
+{
+    const char *text = getenv(variable);
+
+    return text && !strcmp(text, value);
+}
+
 int fake_architecture(void)
 {
     return setting("FAKE_CUDA_ARCH", 90);
@@ -155,8 +161,11 @@ CUresult cuInit(unsigned Flags)
         return CUDA_ERROR_INVALID_VALUE;
     if (log)
         log_file = open(log, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
-    fake_space_survey();
+    fake_space_note_taken();
     fault = getenv("FAKE_CUDA_FAULT");
+    fake_random_order = setting_is("FAKE_CUDA_ORDER", "random");
+    fake_heap_memory = setting_is("FAKE_CUDA_MEMORY", "heap");
+    fake_prompt_callbacks = setting_is("FAKE_CUDA_CALLBACKS", "prompt");
     initialised_by = getpid();
     fake_log("start queues=%s", queues ? queues : "default");
     return CUDA_SUCCESS;
@@ -167,7 +176,7 @@ CUresult cuGetErrorString(CUresult error, const char **pStr)
     static _Thread_local char text[32];
 
     snprintf(text, sizeof text, "fake error %d", error);
-    *pStr = text;
+    *pStr = error == CUDA_ERROR_OUT_OF_MEMORY ? "out of memory" : text;
     return CUDA_SUCCESS;
 }
 
@@ -213,7 +222,7 @@ DRIVER(cuDeviceGetUuid, uuid, dev)
 
 DRIVER(cuDeviceTotalMem, bytes, dev)
 {
-    *p->bytes = MEMORY_BYTES;
+    *p->bytes = FAKE_MEMORY_BYTES;
     return device_check(p->dev);
 }
 
@@ -222,8 +231,8 @@ DRIVER(cuMemGetInfo, free, total)
     static int answers;
     int free_bytes = answers++ ? setting("FAKE_CUDA_FREE", 0) : 0;
 
-    *p->total = MEMORY_BYTES;
-    *p->free = free_bytes ? (size_t)free_bytes : MEMORY_BYTES;
+    *p->total = FAKE_MEMORY_BYTES;
+    *p->free = free_bytes ? (size_t)free_bytes : FAKE_MEMORY_BYTES;
     return context_check();
 }
 
@@ -292,8 +301,15 @@ DRIVER(cuCtxGetDevice, device)
 
 DRIVER_WITHOUT_ARGUMENTS(cuCtxSynchronize)
 {
-    return fake_context_drain();
+    return fake_context_drain(fake_current);
 }
+
+#if CUDA_VERSION >= 13000
+DRIVER(cuCtxSynchronize_v2, ctx)
+{
+    return fake_context_drain(p->ctx ?: fake_current);
+}
+#endif
 
 DRIVER_WITHOUT_ARGUMENTS(cuProfilerStart)
 {

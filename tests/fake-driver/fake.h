@@ -1,26 +1,45 @@
-/* A CUDA driver without a GPU, with its CUPTI and Sanitizer. Put its folder in LD_LIBRARY_PATH.
+/* A CUDA driver without a GPU, with its CUPTI, Sanitizer and cuBLAS. Put its folder in
+ * LD_LIBRARY_PATH.
  *
  * Its GPUs have endless SMs and copy engines. An operation's times are worked out as soon as those
  * of its predecessors are known, and a host that waits sleeps until then. So its times are exact on
  * a busy machine too, as long as the host is ahead.
  *
  * Operations take effect in the order in which they end, and not before the host has waited: a
- * missing wait gives a wrong result. Memory is the host's, and starts out as junk. Modules are real
- * cubins, whose kernels run as kernels.cu compiles them. Handles, contexts, launch shapes and
- * addresses are checked as by the real driver.
+ * missing wait gives a wrong result. Memory is the host's, and starts out as junk. Handles,
+ * contexts, launch shapes and addresses are checked as by the real driver.
+ *
+ * Modules are real cubins, and their kernels run on the CPU, compiled from the same sources. The
+ * threads of weir's own kernels and the test programs' (kernels.cu) run one after another. The
+ * workloads' kernels have barriers and shuffles, so their threads run as fibers (block.c). They and
+ * cuBLAS's matrix products are in workloads/, which is a library that the driver loads on demand,
+ * and the only part that is built with AddressSanitizer. A Sanitizer patch cannot see their
+ * accesses, so a patched one is refused, except for dag_node, which kernels.cu has too.
+ *
+ * The folders cuda-12.0 and cuda-12.4 have the same driver without the functions that came later.
  *
  *   FAKE_CUDA_GPUS=N              how many there are; the default is 1
  *   FAKE_CUDA_ARCH=N              their architecture; the default is 90
  *   FAKE_CUDA_FREE=BYTES          the free memory that they report after the first time
+ *   FAKE_CUDA_ORDER=random        operations take effect in any order that streams and events
+ *                                 allow, so a missing wait shows whatever their times are
+ *   FAKE_CUDA_MEMORY=heap         allocations come from malloc(), where AddressSanitizer guards
+ *                                 them; they start out as NaN, and a leak fails the program
+ *   FAKE_CUDA_CALLBACKS=prompt    a host function runs when it is due, though nobody waits
  *   FAKE_CUDA_FAULT=HOW:FUNCTION  makes one, such as cuGraphLaunch, `fail`, `hang`, `crash`, be
  *                                 `slow`, or `interrupt` its thread with SIGINT
  *   FAKE_CUDA_EXCLUSIVE=FILE      admits one process at a time, by a lock on FILE
  *   FAKE_CUDA_LOG=FILE            gets a line "PID TID WHAT" for each start, stream, graph, launch
  *   FAKE_CUPTI=taken              subscribing fails, as under another profiler
  *   FAKE_CUPTI=drop               every tenth record is lost, and counted
+ *   FAKE_CUPTI=late               a callback runs 2 ms after CUPTI found it to be switched on
  *   FAKE_CUPTI=stuck              all calls of a thread have one correlation id
  *   FAKE_CUPTI=muted              the first thread to launch has one id, and no callbacks
  *   FAKE_CUPTI=stolen             all records are lost in silence
+ *   FAKE_CUPTI=newer              some callbacks have the names of later releases' functions,
+ *                                 and one is refused as the driver lacks it
+ *   FAKE_CUPTI=several            it allows several subscribers, as CUPTI 13.3 does
+ *   FAKE_CUPTI=nameless           it has no name for any callback
  *   FAKE_SANITIZER=blind          it patches nothing, in silence
  *   FAKE_SANITIZER=old            it refuses to patch bulk stores
  */
@@ -32,6 +51,8 @@
 #include "kernels.h"
 #include "kernels/stand_in.h"
 #include "support/must.h"
+
+#define FAKE_MEMORY_BYTES (UINT64_C(80) << 30)
 
 enum {
     FAKE_MOST_GPUS = 8,
@@ -67,6 +88,9 @@ extern _Thread_local CUcontext fake_current;
 extern _Thread_local uint32_t fake_correlation; /* of the call that is running */
 extern CUresult fake_sticky;                    /* what every call returns once a kernel failed */
 
+/* FAKE_CUDA_ORDER=random, FAKE_CUDA_MEMORY=heap and FAKE_CUDA_CALLBACKS=prompt. */
+extern bool fake_random_order, fake_heap_memory, fake_prompt_callbacks;
+
 /* False if this thread holds it already. */
 bool fake_lock(void);
 void fake_unlock(void);
@@ -85,7 +109,7 @@ void fake_log(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Zeroed memory that is never freed, so that a stale handle can be refused. */
 void *fake_new(size_t size_bytes);
 
-#define fake_push(array, ...) must(!array_push(array, __VA_ARGS__))
+#define fake_push(array, ...) array_push(array, __VA_ARGS__)
 
 static inline int fake_gpu_of(CUcontext context)
 {
@@ -138,7 +162,7 @@ void fake_space_open(CUdeviceptr address, size_t size_bytes);
 /* mappings.c */
 
 /* Notes which addresses the process has, for cuInit(). */
-void fake_space_survey(void);
+void fake_space_note_taken(void);
 
 /* modules.c */
 
@@ -146,7 +170,7 @@ struct CUfunc_st {
     CUmodule module; /* NULL for a CUkernel, which stands for a function in each context */
     CUlibrary library;
     const char *name;
-    fake_code *code;
+    fake_code *code, *fiber_code; /* from kernels.cu and from workloads/; either may be NULL */
     void *patch_data;
     int registers; /* of a stand-in, else 0 */
     int attributes[CU_FUNC_ATTRIBUTE_MAX];
@@ -210,11 +234,27 @@ struct work {
 
 #define FAKE_NO_WORK (&(const struct work){.type = CU_GRAPH_NODE_TYPE_EMPTY})
 
+/* Fills WORK with a launch of HANDLE, if that is allowed. */
+CUresult fake_kernel_prepare(struct work *work, const CUlaunchConfig *config, CUfunction handle,
+                             void **pointers, void **extra);
+
 /* Gives KERNEL its arguments, in either form that a launch takes. */
 CUresult fake_arguments_take(struct kernel *kernel, void **pointers, void **extra);
 
 /* Points POINTERS at each of KERNEL's arguments. */
 void fake_arguments_point(void **pointers, struct kernel *kernel);
+
+/* The index of element AT in a grid or block of SIZE. */
+static inline struct fake_index fake_index_at(struct fake_index size, uint32_t at)
+{
+    return (struct fake_index){at % size.x, at / size.x % size.y, at / size.x / size.y};
+}
+
+/* block.c */
+
+/* Runs the block that blockIdx and blockDim describe, which must be whole warps. Each warp goes as
+ * far as it can before the next one starts, so a missing barrier gives a wrong result. */
+void fake_block_run(fake_code *code, void **arguments);
 
 /* timeline.c */
 
@@ -233,6 +273,9 @@ uint32_t fake_schedule(const struct work *work, index_array after, struct origin
 
 /* When that operation ends, or FAKE_PENDING while it waits for another process. */
 int64_t fake_mark_ns(uint32_t mark);
+
+/* The same, without working out any further times. */
+int64_t fake_known_end_ns(uint32_t mark);
 
 /* Waits for that operation, and lets all that had ended by then take effect. */
 CUresult fake_await(uint32_t mark);
@@ -263,7 +306,17 @@ uint32_t fake_stream_queue(CUstream stream, const struct work *work, index_array
  * work is done. */
 CUresult fake_submit(CUstream handle, const struct work *work, bool blocking);
 
-CUresult fake_context_drain(void);
+CUresult fake_event_record(CUevent event, CUstream handle);
+
+/* An array of one, for the functions that take marks. */
+index_array fake_marks_of(uint32_t mark);
+
+CUresult fake_context_drain(CUcontext context);
+
+/* signals.c */
+
+/* When a stream's WAIT for a word of memory is over, or FAKE_PENDING. */
+int64_t fake_value_reached_ns(const struct work *wait);
 
 /* graphs.c */
 

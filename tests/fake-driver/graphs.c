@@ -1,4 +1,4 @@
-/* Graphs, which are made only by capturing streams. */
+/* Graphs, which are made by capturing streams. Kernels and edges can then be added. */
 #include "fake.h"
 
 enum {
@@ -7,6 +7,7 @@ enum {
 
 struct CUgraphNode_st {
     uint64_t id; /* 0 once its graph is destroyed */
+    CUgraph graph;
     struct work work;
     index_array after;
     uint32_t side_stream; /* or 0 */
@@ -19,6 +20,7 @@ struct CUgraphNode_st {
 struct CUgraph_st {
     CUstream origin; /* NULL once it is destroyed */
     ARRAY(CUgraphNode) nodes;
+    uint32_t latest_end; /* the mark of its latest launch, which the next follows on any stream */
 };
 
 static CUgraphNode node_add(CUgraph graph, const struct work *work, const index_array *after)
@@ -27,11 +29,12 @@ static CUgraphNode node_add(CUgraph graph, const struct work *work, const index_
     CUgraphNode node = fake_new(sizeof *node);
 
     node->id = ++latest_id;
+    node->graph = graph;
     node->work = *work;
-    must(!array_append(&node->after, after));
-    array_each (index, after)
-        graph->nodes.items[*index]->followed = true;
+    array_append(&node->after, after);
     fake_push(&graph->nodes, node);
+    fake_cupti_resource(CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED,
+                        &(CUpti_GraphData){.graph = graph, .node = node});
     return node;
 }
 
@@ -39,6 +42,8 @@ void fake_capture(CUstream stream, const struct work *work)
 {
     CUgraph graph = stream->capture;
 
+    array_each (index, &stream->frontier)
+        graph->nodes.items[*index]->followed = true;
     node_add(graph, work, &stream->frontier)->side_stream =
         stream == graph->origin ? 0 : SIDE_STREAM_IDS + stream->id;
     stream->frontier.count = 0;
@@ -149,6 +154,25 @@ DRIVER(cuGraphUpload, hGraph, hStream)
     return graph_check((CUgraph)p->hGraph);
 }
 
+/* Schedules node INDEX after its dependencies, unless MARKS has it already. Returns its mark. */
+/* NOLINTNEXTLINE(misc-no-recursion): only an added edge can lead to a later node */
+static uint32_t node_schedule(CUgraph graph, uint32_t index, CUstream stream, uint32_t begin,
+                              uint32_t *marks)
+{
+    CUgraphNode node = graph->nodes.items[index];
+    const struct origin origin = {stream->context,
+                                  node->side_stream ? node->side_stream : stream->id,
+                                  fake_correlation, node->id};
+    index_array after = {0};
+
+    if (marks[index])
+        return marks[index];
+    fake_push(&after, begin);
+    array_each (dependency, &node->after)
+        fake_push(&after, node_schedule(graph, *dependency, stream, begin, marks));
+    return marks[index] = fake_schedule(&node->work, after, origin);
+}
+
 DRIVER(cuGraphLaunch, hGraph, hStream)
 {
     CUgraph graph = (CUgraph)p->hGraph;
@@ -160,21 +184,13 @@ DRIVER(cuGraphLaunch, hGraph, hStream)
     fake_log("graph-launch");
     fake_sleep_until(fake_now_ns() + FAKE_LAUNCH_NS);
 
-    uint32_t begin = fake_stream_queue(stream, FAKE_NO_WORK, (index_array){0});
+    uint32_t begin = fake_stream_queue(stream, FAKE_NO_WORK, fake_marks_of(graph->latest_end));
 
-    array_each (one, &graph->nodes) {
-        CUgraphNode node = *one;
-        const struct origin origin = {stream->context,
-                                      node->side_stream ? node->side_stream : stream->id,
-                                      fake_correlation, node->id};
-        index_array after = {0};
-
-        fake_push(&after, begin);
-        array_each (index, &node->after)
-            fake_push(&after, begin + 1 + *index); /* marks count up */
-        fake_push(&marks, fake_schedule(&node->work, after, origin));
-    }
-    fake_stream_queue(stream, FAKE_NO_WORK, marks);
+    while (marks.count < graph->nodes.count)
+        fake_push(&marks, 0);
+    for (uint32_t i = 0; i < marks.count; i++)
+        node_schedule(graph, i, stream, begin, marks.items);
+    graph->latest_end = fake_stream_queue(stream, FAKE_NO_WORK, marks);
     return CUDA_SUCCESS;
 }
 
@@ -202,6 +218,86 @@ DRIVER(cuGraphGetEdges_v2, hGraph, from, to, edgeData, numEdges)
     }
     *p->numEdges = count;
     return graph_check(p->hGraph);
+}
+
+static uint32_t node_index(CUgraphNode node)
+{
+    return LEADING(node->graph->nodes.count, node->graph->nodes.items[at]->id < node->id);
+}
+
+/* NULL if there is no such edge. */
+static uint32_t *edge_find(CUgraphNode from, CUgraphNode to)
+{
+    array_each (index, &to->after)
+        if (*index == node_index(from))
+            return index;
+    return NULL;
+}
+
+static void edge_remove(CUgraphNode from, CUgraphNode to)
+{
+    uint32_t *edge = edge_find(from, to);
+
+    if (edge)
+        *edge = to->after.items[--to->after.count];
+}
+
+DRIVER(cuGraphAddKernelNode_v2, phGraphNode, hGraph, dependencies, numDependencies, nodeParams)
+{
+    const CUDA_KERNEL_NODE_PARAMS *given = p->nodeParams;
+    const CUlaunchConfig config = {given->gridDimX,
+                                   given->gridDimY,
+                                   given->gridDimZ,
+                                   given->blockDimX,
+                                   given->blockDimY,
+                                   given->blockDimZ,
+                                   .sharedMemBytes = given->sharedMemBytes};
+    struct work work;
+
+    if (graph_check(p->hGraph) ||
+        fake_kernel_prepare(&work, &config, given->func, given->kernelParams, given->extra))
+        return CUDA_ERROR_INVALID_VALUE;
+
+    CUgraphNode node = *p->phGraphNode = node_add(p->hGraph, &work, &(index_array){0});
+
+    node->side_stream = 2 * SIDE_STREAM_IDS + node_index(node);
+    for (size_t i = 0; i < p->numDependencies; i++)
+        fake_push(&node->after, node_index(p->dependencies[i]));
+    return CUDA_SUCCESS;
+}
+
+DRIVER(cuGraphAddDependencies_v2, hGraph, from, to, edgeData, numDependencies)
+{
+    for (size_t i = 0; i < p->numDependencies; i++) {
+        if (p->from[i]->graph != p->hGraph || edge_find(p->from[i], p->to[i]))
+            return CUDA_ERROR_INVALID_VALUE;
+        fake_push(&p->to[i]->after, node_index(p->from[i]));
+    }
+    return CUDA_SUCCESS;
+}
+
+DRIVER(cuGraphRemoveDependencies_v2, hGraph, from, to, edgeData, numDependencies)
+{
+    for (size_t i = 0; i < p->numDependencies; i++)
+        edge_remove(p->from[i], p->to[i]);
+    return CUDA_SUCCESS;
+}
+
+DRIVER(cuGraphDestroyNode, hNode)
+{
+    CUgraph graph = p->hNode->graph;
+    uint32_t gone = node_index(p->hNode);
+
+    array_each (node, &graph->nodes) {
+        edge_remove(p->hNode, *node);
+        array_each (index, &(*node)->after)
+            *index -= *index > gone;
+    }
+    graph->nodes.count--;
+    for (uint32_t i = gone; i < graph->nodes.count; i++)
+        graph->nodes.items[i] = graph->nodes.items[i + 1];
+    p->hNode->id = 0;
+    return CUDA_SUCCESS;
 }
 
 CUptiResult cuptiGetGraphNodeId(CUgraphNode node, uint64_t *nodeId)
@@ -292,6 +388,9 @@ DRIVER(cuGraphExecUpdate, hGraphExec, hGraph, resultInfo)
 
     if (graph_check(p->hGraph) || executable->nodes.count != p->hGraph->nodes.count)
         return CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE;
+    for (uint32_t i = 0; i < executable->nodes.count; i++)
+        if (executable->nodes.items[i]->after.count != p->hGraph->nodes.items[i]->after.count)
+            return CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE;
     for (uint32_t i = 0; i < executable->nodes.count; i++)
         executable->nodes.items[i]->work = p->hGraph->nodes.items[i]->work;
     return CUDA_SUCCESS;

@@ -1,4 +1,5 @@
-/* The real kernels, compiled for the CPU. Their threads run one after another. */
+/* weir's own kernels and the test programs', compiled for the CPU. Their threads run one after
+ * another. */
 #include <stdint.h>
 #include <string.h>
 
@@ -38,13 +39,14 @@ template <typename T> static T add(T *to, T value)
 
 #include "kernels/marks.cu"
 #include "kernels/patches.cu"
-#include "kernels/workload_args.h"
+#include "kernels/ranges.cu"
+#include "kernels/workloads/workload_args.h"
 #include "programs/toy.cu"
 #include "tiles.cuh"
 
 #include "programs/accesses.cu"
 
-/* As in kernels/workload.cu, with accesses that the fake can see. */
+/* As in kernels/workloads/workload.cu, with accesses that a patch can see. */
 static void dag_node(dag_node_args args)
 {
     const uint32_t i = blockIdx.x * blockDim.x + threadIdx.x;
@@ -90,8 +92,9 @@ template <auto kernel> static void code(void **arguments)
 
 /* clang-format off */
 #define WEIR_KERNELS(X) \
-    X(weir_marks_collect) X(weir_marks_clear) X(weir_stakes_save) X(weir_stakes_restore) \
-    X(weir_stakes_poison) X(weir_stakes_judge) X(weir_stakes_compare)
+    X(weir_marks_collect) X(weir_marks_clear) X(weir_outputs_save) X(weir_outputs_restore) \
+    X(weir_outputs_poison) X(weir_outputs_judge) X(weir_outputs_compare) \
+    X(weir_ranges_hash) X(weir_ranges_copy) X(weir_ranges_poison)
 /* clang-format on */
 #define KERNEL(name) {#name, code<name>},
 

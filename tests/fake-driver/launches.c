@@ -1,4 +1,4 @@
-/* Kernels and host functions: what a launch is allowed, how long it takes, and what it does. */
+/* Kernels: what a launch is allowed, how long it takes, and what it does. */
 #include <string.h>
 
 #include "fake.h"
@@ -55,7 +55,7 @@ DRIVER(cuOccupancyMaxActiveBlocksPerMultiprocessor, numBlocks, func, blockSize, 
 
 DRIVER(cuOccupancyMaxActiveClusters, numClusters, func, config)
 {
-    *p->numClusters = (int)(resident_blocks(p->func, p->config) / cluster_of(p->config));
+    *p->numClusters = (int)(resident_blocks(p->func, p->config) / MAX(cluster_of(p->config), 1));
     return CUDA_SUCCESS;
 }
 
@@ -68,6 +68,8 @@ void *fake_access(const void *address, size_t size_bytes, enum fake_access acces
         patch(running->patch_data, 0, (void *)address, size_bytes, access, NULL);
     if (fake_memory_at((CUdeviceptr)address, size_bytes) >= MEMORY_PINNED)
         return (void *)address;
+    /* As the real driver does for each thread that fails an assert(). */
+    fprintf(stderr, "%s: Assertion `address is valid` failed.\n", running->function->name);
     fake_sticky = CUDA_ERROR_ILLEGAL_ADDRESS;
     return &dummy;
 }
@@ -83,9 +85,23 @@ void fake_arguments_point(void **pointers, struct kernel *kernel)
         pointers[i] = kernel->arguments + kernel->function->parameters[i].offset;
 }
 
-static struct fake_index index_at(struct fake_index size, uint32_t at)
+/* A patch cannot see the accesses of fiber code, and would take it for a kernel that makes none. */
+static bool runs_as_fibers(CUfunction function)
 {
-    return (struct fake_index){at % size.x, at / size.x % size.y, at / size.x / size.y};
+    return function->fiber_code && !function->module->patch;
+}
+
+static void block_run(CUfunction function, void **arguments)
+{
+    if (runs_as_fibers(function)) {
+        fake_block_run(function->fiber_code, arguments);
+        return;
+    }
+    must(function->code);
+    for (uint32_t i = 0; i < blockDim.x * blockDim.y * blockDim.z; i++) {
+        threadIdx = fake_index_at(blockDim, i);
+        function->code(arguments);
+    }
 }
 
 /* The blocks run in an order that differs each time. */
@@ -107,12 +123,9 @@ static void code_run(struct work *work, struct stamp times)
     while (left && !fake_sticky) {
         uint32_t *next = &blocks[rand_r(&seed) % left];
 
-        blockIdx = index_at(gridDim, *next);
+        blockIdx = fake_index_at(gridDim, *next);
         *next = blocks[--left];
-        for (uint32_t i = 0; i < blockDim.x * blockDim.y * blockDim.z; i++) {
-            threadIdx = index_at(blockDim, i);
-            running->function->code(arguments);
-        }
+        block_run(running->function, arguments);
     }
     free(blocks);
 }
@@ -156,32 +169,34 @@ static bool stand_in_is_sound(const struct stand_in_arguments *arguments)
 {
     return fake_memory_at(arguments->stamp, sizeof(struct stamp)) >= MEMORY_PINNED &&
            arguments->hold_ns >= 0 &&
-           (!arguments->seats ||
-            fake_memory_at(arguments->meeting, arguments->seats * sizeof(uint32_t)) ==
+           (!arguments->arrivals ||
+            fake_memory_at(arguments->barrier, arguments->arrivals * sizeof(uint32_t)) ==
                 MEMORY_PINNED);
 }
 
 /* A kernel without code is a stand-in or a delay, and holds for as long as its arguments begin by
  * saying. */
-static CUresult kernel_submit(const CUlaunchConfig *config, CUfunction handle, void **pointers,
-                              void **extra)
+CUresult fake_kernel_prepare(struct work *work, const CUlaunchConfig *config, CUfunction handle,
+                             void **pointers, void **extra)
 {
-    struct work work = {
+    *work = (struct work){
         .type = CU_GRAPH_NODE_TYPE_KERNEL, .lead_ns = FAKE_START_NS, .kernel.config = *config};
-    struct kernel *kernel = &work.kernel;
+
+    struct kernel *kernel = &work->kernel;
     CUresult result = fake_function_resolve(&kernel->function, handle);
 
     if (result || (result = fake_arguments_take(kernel, pointers, extra)))
         return result;
 
     CUfunction function = kernel->function;
+    bool has_code = function->code || runs_as_fibers(function);
     int64_t resident = resident_blocks(function, config);
     int64_t blocks = (int64_t)config->gridDimX * config->gridDimY * config->gridDimZ;
 
     if (!resident || !blocks || config->gridDimX % cluster_of(config) ||
         config->numAttrs > FAKE_MOST_ATTRIBUTES)
         return CUDA_ERROR_INVALID_VALUE;
-    if (!function->code && !function->registers && !strstr(function->name, "_delay"))
+    if (!has_code && !function->registers && !strstr(function->name, "_delay"))
         return CUDA_ERROR_NOT_SUPPORTED;
     if (function->registers && !stand_in_is_sound(&kernel->stand_in))
         return CUDA_ERROR_ILLEGAL_ADDRESS;
@@ -190,10 +205,23 @@ static CUresult kernel_submit(const CUlaunchConfig *config, CUfunction handle, v
     for (unsigned i = 0; i < config->numAttrs; i++)
         kernel->attributes[i] = config->attrs[i];
 
-    int64_t hold_ns = function->code ? FAKE_KERNEL_NS : kernel->stand_in.hold_ns;
+    int64_t hold_ns = has_code ? FAKE_KERNEL_NS : kernel->stand_in.hold_ns;
 
-    work.busy_ns = DIVIDE_UP(blocks, resident) * (hold_ns + FAKE_WAVE_NS) - FAKE_WAVE_NS;
-    work.effect = function->code ? code_run : function->registers ? stand_in_run : NULL;
+    work->busy_ns = DIVIDE_UP(blocks, resident) * (hold_ns + FAKE_WAVE_NS) - FAKE_WAVE_NS;
+    work->effect = has_code ? code_run : function->registers ? stand_in_run : NULL;
+    return CUDA_SUCCESS;
+}
+
+static CUresult kernel_submit(const CUlaunchConfig *config, CUfunction handle, void **pointers,
+                              void **extra)
+{
+    struct work work;
+    CUresult result = fake_kernel_prepare(&work, config, handle, pointers, extra);
+    const struct kernel *kernel = &work.kernel;
+    CUfunction function = kernel->function;
+
+    if (result)
+        return result;
     if (config->hStream && work.effect)
         fake_log("kernel %s blocks=%u threads=%u", function->name, config->gridDimX,
                  config->blockDimX);
@@ -206,6 +234,15 @@ static CUresult kernel_submit(const CUlaunchConfig *config, CUfunction handle, v
 
 DRIVER(cuLaunchKernelEx, config, f, kernelParams, extra)
 {
+    for (unsigned i = 0; i < p->config->numAttrs; i++) {
+        const CUlaunchAttribute *attribute = &p->config->attrs[i];
+
+        if (attribute->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
+            attribute->value.programmaticStreamSerializationAllowed)
+            fake_log("programmatic");
+        if (attribute->id == CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT)
+            fake_event_record(attribute->value.launchCompletionEvent.event, p->config->hStream);
+    }
     return kernel_submit(p->config, p->f, p->kernelParams, p->extra);
 }
 
@@ -217,33 +254,4 @@ DRIVER(cuLaunchKernel, f, gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, bl
         p->blockDimZ, p->sharedMemBytes, p->hStream,  NULL,         0};
 
     return kernel_submit(&config, p->f, p->kernelParams, p->extra);
-}
-
-static void host_run(struct work *work, struct stamp times)
-{
-    (void)times;
-    work->host.fn(work->host.userData);
-}
-
-DRIVER(cuLaunchHostFunc, hStream, fn, userData)
-{
-    const struct work work = {
-        .type = CU_GRAPH_NODE_TYPE_HOST, .effect = host_run, .host = {p->fn, p->userData}};
-
-    return fake_submit(p->hStream, &work, false);
-}
-
-static void value_write(struct work *work, struct stamp times)
-{
-    (void)times;
-    *(uint32_t *)work->set.dst = work->set.value;
-}
-
-DRIVER(cuStreamWriteValue32, stream, addr, value, flags)
-{
-    const struct work work = {.type = CU_GRAPH_NODE_TYPE_BATCH_MEM_OP,
-                              .effect = value_write,
-                              .set = {.dst = p->addr, .value = p->value}};
-
-    return fake_submit(p->stream, &work, false);
 }

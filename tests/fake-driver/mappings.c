@@ -9,7 +9,7 @@ struct range {
 
 static ARRAY(struct range) taken_at_start;
 
-void fake_space_survey(void)
+void fake_space_note_taken(void)
 {
     FILE *maps = fopen("/proc/self/maps", "re");
     char *line = NULL, *rest;
@@ -143,6 +143,17 @@ DRIVER(cuMemSetAccess, ptr, size, desc, count)
         p->desc->flags != CU_MEM_ACCESS_FLAGS_PROT_READWRITE)
         return CUDA_ERROR_NOT_SUPPORTED;
     return mappings_visit(p->ptr, p->size, mapping_open);
+}
+
+DRIVER(cuMemGetAccess, flags, location, ptr)
+{
+    const struct allocation *mapping = fake_allocation_at(p->ptr);
+
+    if (!mapping || mapping->source != SOURCE_MAPPED)
+        return CUDA_ERROR_INVALID_VALUE;
+    *p->flags =
+        mapping->memory ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE : CU_MEM_ACCESS_FLAGS_PROT_NONE;
+    return CUDA_SUCCESS;
 }
 
 DRIVER(cuMemUnmap, ptr, size)

@@ -1,7 +1,8 @@
 /* Memory of each kind. As in the real driver, small allocations are neighbours in one granule, and
- * the address of a freed one comes back. */
+ * the address of a freed one comes back. With FAKE_CUDA_MEMORY=heap, neither is so. */
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "fake.h"
 
@@ -9,6 +10,8 @@ enum {
     ALIGNMENT_BYTES = 512,
     JUNK = 0xa5,
     JUNK_LIMIT_BYTES = 8 << 20, /* beyond it, junk would take too long */
+    NAN_BYTE = 0xff,            /* in every floating-point type */
+    NAN_LIMIT_BYTES = 16 << 20, /* a larger allocation, such as a workspace, is not filled */
 };
 
 static ARRAY(struct allocation *) allocations;
@@ -107,7 +110,32 @@ enum memory fake_memory_at(CUdeviceptr address, size_t size_bytes)
     return first->memory;
 }
 
-static ARRAY(struct allocation) freed;
+static void leaks_check(void)
+{
+    array_each (one, &allocations) {
+        if ((*one)->source == SOURCE_DRIVER) {
+            fprintf(stderr, "fake driver: %zu bytes were never freed\n", (*one)->size_bytes);
+            _exit(EXIT_FAILURE);
+        }
+    }
+}
+
+/* 0 if the host has too little. */
+static CUdeviceptr heap_take(size_t size_bytes)
+{
+    static bool checks_leaks;
+    void *memory;
+
+    if (!checks_leaks)
+        checks_leaks = !atexit(leaks_check);
+    if (posix_memalign(&memory, ALIGNMENT_BYTES, size_bytes))
+        return 0;
+    if (size_bytes <= NAN_LIMIT_BYTES)
+        memset(memory, NAN_BYTE, size_bytes);
+    return (CUdeviceptr)memory;
+}
+
+static ARRAY(struct allocation) freed; /* stays empty with heap memory */
 
 static CUresult allocate(CUdeviceptr *address, size_t size_bytes, enum memory memory)
 {
@@ -115,6 +143,9 @@ static CUresult allocate(CUdeviceptr *address, size_t size_bytes, enum memory me
 
     if (!fake_current || !size_bytes)
         return fake_current ? CUDA_ERROR_INVALID_VALUE : CUDA_ERROR_INVALID_CONTEXT;
+    if (size_bytes > FAKE_MEMORY_BYTES ||
+        (fake_heap_memory && !(wanted.address = heap_take(size_bytes))))
+        return CUDA_ERROR_OUT_OF_MEMORY;
     array_each (old, &freed) {
         if (old->memory == memory && old->size_bytes >= size_bytes) {
             wanted.address = old->address;
@@ -141,11 +172,13 @@ static CUresult release(CUdeviceptr address, enum source source, bool pinned)
     if (!allocation || (allocation->memory == MEMORY_PINNED) != pinned)
         return CUDA_ERROR_INVALID_VALUE;
 
-    CUresult result = fake_context_drain();
+    CUresult result = fake_context_drain(fake_current);
 
     if (result)
         return result;
-    if (source == SOURCE_DRIVER)
+    if (source == SOURCE_DRIVER && fake_heap_memory)
+        free((void *)address);
+    else if (source == SOURCE_DRIVER)
         fake_push(&freed, *allocation);
     fake_allocation_remove(allocation);
     return CUDA_SUCCESS;
@@ -183,7 +216,8 @@ DRIVER(cuDevicePrimaryCtxReset, dev)
     for (uint32_t i = allocations.count; i--;) {
         const struct allocation *one = allocations.items[i];
 
-        if (one->source == SOURCE_DRIVER && !(one->size_bytes % FAKE_GRANULE_BYTES)) {
+        if (one->source == SOURCE_DRIVER && !fake_heap_memory &&
+            !(one->size_bytes % FAKE_GRANULE_BYTES)) {
             must(!mprotect((void *)one->address, one->size_bytes, PROT_NONE));
             fake_allocation_remove(one);
         }
@@ -300,4 +334,12 @@ DRIVER(cuPointerGetAttribute, data, attribute, ptr)
     default:
         return CUDA_ERROR_NOT_SUPPORTED;
     }
+}
+
+/* It moves nothing, but takes its place on the stream. */
+DRIVER(cuMemPrefetchAsync_v2, devPtr, count, location, flags, hStream)
+{
+    return fake_memory_at(p->devPtr, p->count) == MEMORY_MANAGED
+               ? fake_submit(p->hStream, FAKE_NO_WORK, false)
+               : CUDA_ERROR_INVALID_VALUE;
 }

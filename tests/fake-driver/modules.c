@@ -101,7 +101,8 @@ DRIVER(cuModuleLoadData, module, image)
 
 DRIVER(cuModuleUnload, hmod)
 {
-    CUresult result = p->hmod->context ? fake_context_drain() : CUDA_ERROR_INVALID_HANDLE;
+    CUresult result =
+        p->hmod->context ? fake_context_drain(fake_current) : CUDA_ERROR_INVALID_HANDLE;
 
     fake_cupti_resource(CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING,
                         &(CUpti_ModuleResourceData){.moduleId = p->hmod->id});

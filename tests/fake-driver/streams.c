@@ -40,7 +40,7 @@ CUstream fake_stream(CUstream handle)
     return own;
 }
 
-static index_array marks_of(uint32_t mark)
+index_array fake_marks_of(uint32_t mark)
 {
     index_array marks = {0};
 
@@ -82,18 +82,17 @@ CUresult fake_submit(CUstream handle, const struct work *work, bool blocking)
     return blocking ? fake_await(*place) : result;
 }
 
-CUresult fake_context_drain(void)
+CUresult fake_context_drain(CUcontext context)
 {
-    if (!fake_current)
+    index_array tails = {0};
+
+    if (!context)
         return CUDA_ERROR_INVALID_CONTEXT;
-    array_each (stream, &fake_current->streams) {
+    array_each (stream, &context->streams) {
         if ((*stream)->capture)
             return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
     }
-
-    index_array tails = {0};
-
-    array_each (stream, &fake_current->streams)
+    array_each (stream, &context->streams)
         fake_push(&tails, (*stream)->tail);
     return fake_await(fake_schedule(FAKE_NO_WORK, tails, (struct origin){0}));
 }
@@ -190,21 +189,24 @@ DRIVER(cuEventDestroy, hEvent)
     return CUDA_SUCCESS;
 }
 
-DRIVER(cuEventRecord, hEvent, hStream)
+CUresult fake_event_record(CUevent event, CUstream handle)
 {
-    CUevent event = p->hEvent;
-
-    STREAM_OF(p->hStream);
+    STREAM_OF(handle);
     if (event->context != stream->context)
         return CUDA_ERROR_INVALID_HANDLE;
     event->stream = stream;
     event->capture = stream->capture;
     event->frontier.count = 0;
     if (stream->capture)
-        must(!array_append(&event->frontier, &stream->frontier));
+        array_append(&event->frontier, &stream->frontier);
     else
         event->mark = fake_stream_queue(stream, FAKE_NO_WORK, (index_array){0});
     return CUDA_SUCCESS;
+}
+
+DRIVER(cuEventRecord, hEvent, hStream)
+{
+    return fake_event_record(p->hEvent, p->hStream);
 }
 
 /* The real driver lets a wait for an event that was never recorded pass. A recorded program may
@@ -229,7 +231,7 @@ DRIVER(cuStreamWaitEvent, hStream, hEvent, Flags)
     if (stream->capture)
         fake_capture_follow(stream, &event->frontier);
     else
-        fake_stream_queue(stream, FAKE_NO_WORK, marks_of(event->mark));
+        fake_stream_queue(stream, FAKE_NO_WORK, fake_marks_of(event->mark));
     return CUDA_SUCCESS;
 }
 
@@ -252,6 +254,9 @@ DRIVER(cuEventQuery, hEvent)
     return result ? result : mark_query(p->hEvent->mark);
 }
 
+#undef cuEventElapsedTime
+CUresult cuEventElapsedTime(float *pMilliseconds, CUevent hStart, CUevent hEnd);
+
 DRIVER(cuEventElapsedTime, pMilliseconds, hStart, hEnd)
 {
     if (!p->hStart->mark || !p->hEnd->mark ||
@@ -262,4 +267,10 @@ DRIVER(cuEventElapsedTime, pMilliseconds, hStart, hEnd)
 
     *p->pMilliseconds = (float)(end_ns - start_ns) / 1e6F;
     return MAX(start_ns, end_ns) > fake_now_ns() ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
+}
+
+DRIVER(cuEventElapsedTime_v2, pMilliseconds, hStart, hEnd)
+{
+    return cuEventElapsedTime_body(
+        &(cuEventElapsedTime_params){p->pMilliseconds, p->hStart, p->hEnd});
 }

@@ -141,6 +141,25 @@ DRIVER(cuMemcpyDtoH, dstHost, srcDevice, ByteCount)
     return copy_submit(LINE(HOST, p->dstHost, DEVICE, p->srcDevice, p->ByteCount), NULL, true);
 }
 
+/* It acts as if it were on the legacy streams of all three contexts. */
+DRIVER(cuMemcpyPeer, dstDevice, dstContext, srcDevice, srcContext, ByteCount)
+{
+    const CUstream own = fake_current->legacy;
+    const CUstream peers[] = {p->srcContext->legacy, p->dstContext->legacy};
+
+    for (size_t i = 0; i < LENGTH(peers); i++)
+        fake_stream_queue(
+            own, FAKE_NO_WORK,
+            fake_marks_of(fake_stream_queue(peers[i], FAKE_NO_WORK, (index_array){0})));
+
+    CUresult result =
+        copy_submit(LINE(DEVICE, p->dstDevice, DEVICE, p->srcDevice, p->ByteCount), NULL, false);
+
+    for (size_t i = 0; i < LENGTH(peers); i++)
+        fake_stream_queue(peers[i], FAKE_NO_WORK, fake_marks_of(own->tail));
+    return result;
+}
+
 DRIVER(cuMemcpy2DAsync, pCopy, hStream)
 {
 #define SAME(field) .field = p->pCopy->field
@@ -179,7 +198,7 @@ static void set_run(struct work *work, struct stamp times)
     }
 }
 
-static CUresult set_submit(CUDA_MEMSET_NODE_PARAMS set, CUstream stream)
+static CUresult set_submit(CUDA_MEMSET_NODE_PARAMS set, CUstream stream, bool blocking)
 {
     struct work work = {.type = CU_GRAPH_NODE_TYPE_MEMSET, .effect = set_run, .set = set};
     size_t row_bytes = set.width * set.elementSize;
@@ -189,7 +208,7 @@ static CUresult set_submit(CUDA_MEMSET_NODE_PARAMS set, CUstream stream)
     if (set_memory(&set) < MEMORY_PINNED || (set.dst | set.pitch) % set.elementSize ||
         (set.height > 1 && set.pitch < row_bytes))
         return CUDA_ERROR_INVALID_VALUE;
-    return transfer_submit(stream, &work, row_bytes * set.height, set_memory(&set), false);
+    return transfer_submit(stream, &work, row_bytes * set.height, set_memory(&set), blocking);
 }
 
 #define SETS(bits, value)                                                                          \
@@ -197,16 +216,23 @@ static CUresult set_submit(CUDA_MEMSET_NODE_PARAMS set, CUstream stream)
     {                                                                                              \
         const CUDA_MEMSET_NODE_PARAMS set = {p->dstDevice, 0, p->value, sizeof p->value, p->N, 1}; \
                                                                                                    \
-        return set_submit(set, p->hStream);                                                        \
+        return set_submit(set, p->hStream, false);                                                 \
     }                                                                                              \
     DRIVER(cuMemsetD2D##bits##Async, dstDevice, dstPitch, value, Width, Height, hStream)           \
     {                                                                                              \
         const CUDA_MEMSET_NODE_PARAMS set = {p->dstDevice,    p->dstPitch, p->value,               \
                                              sizeof p->value, p->Width,    p->Height};             \
                                                                                                    \
-        return set_submit(set, p->hStream);                                                        \
+        return set_submit(set, p->hStream, false);                                                 \
     }
 
 SETS(8, uc)
 SETS(16, us)
 SETS(32, ui)
+
+DRIVER(cuMemsetD8, dstDevice, uc, N)
+{
+    const CUDA_MEMSET_NODE_PARAMS set = {p->dstDevice, 0, p->uc, sizeof p->uc, p->N, 1};
+
+    return set_submit(set, NULL, set_memory(&set) == MEMORY_PINNED);
+}

@@ -13,10 +13,10 @@
 
 #include "base/number.h"
 #include "base/random.h"
-#include "model/steps.h"
+#include "model/graph/steps/steps.h"
 #include "support/must.h"
 #include "trace/import/import.h"
-#include "trace/store.h"
+#include "trace/store/store.h"
 
 #define PICK(random, list) ((list)[random_below(random, LENGTH(list))])
 
@@ -77,7 +77,7 @@ static void bytes_replace(byte_array *bytes, uint32_t at, uint32_t size, const c
                           uint32_t text_size)
 {
     size = MIN(size, bytes->count - at);
-    must(!array_reserve(bytes, text_size));
+    array_reserve(bytes, text_size);
     memmove(bytes->items + at + text_size, bytes->items + at + size, bytes->count - at - size);
     memcpy(bytes->items + at, text, text_size);
     bytes->count += text_size - size;
@@ -147,7 +147,7 @@ static void bytes_deflate(byte_array *bytes)
     byte_array packed = {0};
 
     must(deflateInit2(&zip, 1, Z_DEFLATED, 16 + MAX_WBITS, 8, Z_DEFAULT_STRATEGY) == Z_OK);
-    must(!array_reserve(&packed, deflateBound(&zip, bytes->count)));
+    array_reserve(&packed, deflateBound(&zip, bytes->count));
     zip.next_out = (Bytef *)packed.items;
     zip.avail_out = packed.capacity;
     must(deflate(&zip, Z_FINISH) == Z_STREAM_END);
@@ -253,7 +253,7 @@ int main(int argc, char **argv)
         return STATUS_INPUT;
     }
     for (int byte; (byte = fgetc(in)) != EOF;)
-        must(!array_push(&sample, (char)byte));
+        array_push(&sample, (char)byte);
     must(!fclose(in) && sample.count);
 
     struct random random = {seed};

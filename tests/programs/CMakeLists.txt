@@ -20,7 +20,14 @@ toy_fatbin(times5 times.cu -DFACTOR=5)
 
 weir_fatbin(${CMAKE_CURRENT_SOURCE_DIR}/accesses.cu accesses.c -arch=sm_90)
 
-foreach(name accesses scenes toy)
+# A kernel as it is built without the tests.
+weir_fatbin(${CMAKE_CURRENT_SOURCE_DIR}/portable.cu portable.c ${CUDA_ALL_TARGETS})
+
+foreach(name accesses changed loop ordered pinned portable profiled reported scenes toy woken)
   add_executable(${name} ${name}.c program.c)
   target_link_libraries(${name} PRIVATE weir_kernels Threads::Threads)
 endforeach()
+weir_embeds(reported.c ${PROJECT_BINARY_DIR}/toy.fatbin)
+add_dependencies(reported toy) # which makes that
+weir_embeds(pinned.c ${PROJECT_BINARY_DIR}/toy.fatbin)
+add_dependencies(pinned toy) # which makes that

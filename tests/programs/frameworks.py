@@ -77,8 +77,7 @@ def attention():
             mixed.square().sum().backward()
 
 
-@program
-def transformers():
+def llama_training(*shape):
     from transformers import LlamaConfig, LlamaForCausalLM
 
     torch = pytorch()
@@ -86,8 +85,19 @@ def transformers():
     model = LlamaForCausalLM(LlamaConfig(vocab_size=1000, num_hidden_layers=2, **sizes)).bfloat16()
     while True:
         yield
-        tokens = torch.randint(1000, (4, 64))
+        tokens = torch.randint(1000, shape)
         descend(torch, model, model(tokens, labels=tokens).loss)
+
+
+@program
+def transformers():
+    yield from llama_training(4, 64)
+
+
+@program
+def long_context():
+    """From three blocks of keys on, attention's backward pass is nondeterministic."""
+    yield from llama_training(2, 1024)
 
 
 @program

@@ -69,6 +69,22 @@ class Programs:
         self.host.zero_()
         return self.x
 
+    def pinned_refill(self, number):
+        """The buffer is filled for the next step with the bytes that it has."""
+        torch.set_num_threads(2)
+        self.x.copy_(self.host.fill_(1), non_blocking=True)
+        if self.repaired:
+            self.main.synchronize()
+        self.host.fill_(1)
+        return self.x * number
+
+    def early_read(self, number):
+        loss = self.x.fill_(number).max().to("cpu", non_blocking=True)
+        time.sleep(0.001)
+        if self.repaired:
+            self.main.synchronize()
+        return matrix(loss.item())
+
     def triton(self, number):
         import triton_kernels
 

@@ -378,6 +378,26 @@ static void scene_mapped(void)
     detour(end - GRANULE_BYTES - TOY_BYTES / 2, 3);
 }
 
+/* A segment that is mapped and unmapped in each step. */
+static void scene_unmapped(void)
+{
+    const CUmemLocation gpu = {CU_MEM_LOCATION_TYPE_DEVICE, 0};
+    const CUmemAllocationProp kind = {.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = gpu};
+    const CUmemAccessDesc access = {gpu, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    static CUdeviceptr segment;
+    CUmemGenericAllocationHandle memory;
+
+    if (!step)
+        MUST(cuMemAddressReserve, &segment, GRANULE_BYTES, 0, 0, 0);
+    MUST(cuMemCreate, &memory, GRANULE_BYTES, &kind, 0);
+    MUST(cuMemMap, segment, GRANULE_BYTES, 0, memory, 0);
+    MUST(cuMemSetAccess, segment, GRANULE_BYTES, &access, 1);
+    detour(segment, 3);
+    MUST(cuStreamSynchronize, trunk);
+    MUST(cuMemUnmap, segment, GRANULE_BYTES);
+    MUST(cuMemRelease, memory);
+}
+
 /* Memory of many chunks: zeros, a pattern that repeats, and a few words that change. */
 static void scene_large(void)
 {
@@ -558,7 +578,75 @@ static void scene_tickets(void)
     detour(a, 3);
 }
 
-/* Nor on what these three write. */
+/* As a training step: all that follows depends on a gradient that atomics add up. */
+static void scene_gradient(void)
+{
+    MUST(cuMemsetD32Async, d, 0, TOY_WORDS, trunk);
+    LAUNCH(trunk, kernels.blend, d, state);
+    affine(trunk, a, d, 3);
+    absorb(a);
+}
+
+/* The gradient is overwritten before the graph ends, and one branch does not depend on it. */
+static void hidden_gradient_issue(void)
+{
+    MUST(cuMemsetD32Async, d, 0, TOY_WORDS, trunk);
+    LAUNCH(trunk, kernels.blend, d, state);
+    affine(trunk, a, d, 3);
+    affine(trunk, d, state, 5);
+}
+
+static void scene_graph_gradient(void)
+{
+    static CUgraphExec executable;
+
+    if (!step)
+        executable = instantiate(graph_of(hidden_gradient_issue));
+    MUST(cuGraphLaunch, executable, trunk);
+    affine(trunk, b, a, 7);
+    absorb(b);
+}
+
+/* A buffer is read, used for something else, and then given its old values again. */
+static void scene_rewriting(void)
+{
+    absorb(b);
+    affine(trunk, b, d, 3);
+}
+
+/* As a gradient: it is added to, used, and cleared in place. */
+static void scene_cleared(void)
+{
+    LAUNCH(trunk, kernels.sum, c, c, state);
+    absorb(c);
+    launch_with(trunk, (CUfunction)kernels.clear, (void *[]){&c});
+}
+
+/* As under a caching allocator, a temporary takes the place of the input that a step began with: an
+ * address, which the step before has put there. Every third step ends in another way. */
+static void scene_recycled(void)
+{
+    static CUdeviceptr list;
+
+    if (!step)
+        list = list_new(1);
+    if (step % 3 == 2 || !step)
+        MUST(cuMemcpyHtoDAsync, d, &list, sizeof list, trunk);
+    LAUNCH(trunk, kernels.follow, a, d);
+    absorb(a);
+    if (step % 3 == 1)
+        affine(trunk, d, state, 3);
+}
+
+/* As a cache that grows: each step has a larger grid. */
+static void scene_growing(void)
+{
+    MUST(cuLaunchKernel, (CUfunction)kernels.sum, 1 + step % BLOCKS, 1, 1, TOY_THREADS, 1, 1, 0,
+         trunk, (void *[]){&a, &state, &state}, NULL);
+    absorb(a);
+}
+
+/* The state does not depend on what these three write. */
 static void scene_managed(void)
 {
     static CUdeviceptr managed;
@@ -612,6 +700,18 @@ static void race_unawaited(void)
     if (fixed)
         follow(trunk, sides[0]);
     consume(a);
+}
+
+/* What is produced goes only to a kernel whose results vary anyway. */
+static void race_blended(void)
+{
+    produce(a);
+    if (fixed)
+        follow(trunk, sides[0]);
+    linger(trunk);
+    MUST(cuMemsetD32Async, d, 0, TOY_WORDS, trunk);
+    LAUNCH(trunk, kernels.blend, d, a);
+    absorb(d);
 }
 
 static void race_early(void)
@@ -787,6 +887,14 @@ static scene_function *scene_find(const char *name)
         {"graph-pool", scene_graph_pool},
         {"threads", scene_threads},
         {"tickets", scene_tickets},
+        {"gradient", scene_gradient},
+        {"graph-gradient", scene_graph_gradient},
+        {"rewriting", scene_rewriting},
+        {"cleared", scene_cleared},
+        {"recycled", scene_recycled},
+        {"growing", scene_growing},
+        {"unmapped", scene_unmapped},
+        {"blended", race_blended},
         {"managed", scene_managed},
         {"collective", scene_collective},
         {"callback", scene_callback},

@@ -15,6 +15,13 @@ extern "C" __global__ void sum(uint32_t *to, const uint32_t *left, const uint32_
     store(to + WORD, load(left + WORD) + 6 * load(right + WORD));
 }
 
+/* It reads each word first. */
+extern "C" __global__ void clear(uint32_t *words)
+{
+    if (load(words + WORD))
+        store(words + WORD, 0U);
+}
+
 extern "C" __global__ void spread(spread_arguments arguments)
 {
     store(arguments.to + WORD * arguments.stride, load(arguments.from + WORD));
@@ -44,6 +51,13 @@ extern "C" __global__ void ticket(uint32_t *to, uint32_t *counter)
 {
     dawdle();
     store(to + WORD, add(counter, 1U));
+}
+
+/* Nor is a sum of floats, of which each thread of a block has one. */
+extern "C" __global__ void blend(float *to, const uint32_t *from)
+{
+    dawdle();
+    add(to + threadIdx.x, (float)load(from + WORD));
 }
 
 extern "C" __global__ void tallied(uint32_t *to, const uint32_t *from)

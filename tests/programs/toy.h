@@ -11,7 +11,7 @@ enum {
 
 /* clang-format off */
 #define TOY_KERNELS(X) \
-    X(affine) X(sum) X(spread) X(follow) X(advance) X(total) X(ticket) X(tallied) \
+    X(affine) X(sum) X(spread) X(follow) X(advance) X(total) X(ticket) X(blend) X(clear) X(tallied) \
     X(ncclDevKernel_AllReduce)
 /* clang-format on */
 

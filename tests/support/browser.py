@@ -101,6 +101,13 @@ class Browser:
         self.open(path, **options)
         self.evaluate("timelineReady.then((ready) => { window.timeline = ready; })")
 
+    def reload_timeline(self):
+        self.requests, self.loaded = [], False
+        self.send("Page.reload")
+        while not self.loaded:
+            self.receive()
+        self.evaluate("timelineReady.then((ready) => { window.timeline = ready; })")
+
     def evaluate(self, script):
         reply = self.send(
             "Runtime.evaluate", expression=script, awaitPromise=True, returnByValue=True

@@ -73,9 +73,9 @@ class Case:
         return self.run(WEIR, "record", "-o", self.trace, *options.split(), "--", *command, **more)
 
     def ask(self, command, *arguments):
-        """weir's answer, with its exit status under "finding"."""
-        done = self.run(WEIR, command, "--json", *arguments, statuses=(0, 1))
-        return json.loads(done.stdout) | {"finding": bool(done.returncode)}
+        """weir's answer, with whether it is a finding under "finding"."""
+        done = self.run(WEIR, command, "--json", *arguments, statuses=(0, 1, 4))
+        return json.loads(done.stdout) | {"finding": done.returncode == 1}
 
 
 def timed(function, *arguments, **options):

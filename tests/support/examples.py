@@ -24,6 +24,20 @@ TWINS = {name: [*script, "--repaired"] for name, script in RACY.items()}
 RACY["train"], TWINS["train"] = [*SMALL_TRAIN, "--bug", "positions"], SMALL_TRAIN
 TWINS |= {name: [FOLDER / "racy.py", name] for name in ("neighbours", "atomics")}
 
+# Rebuilt from public bug reports. Each has a twin, which takes --repaired.
+REPORTED = {
+    name: [FOLDER / "reported.py", name]
+    for name in (
+        *("offloaded_gradient", "offload_event", "reused_mask", "accepted_tokens"),
+        *("expert_transfer", "shared_expert", "index_mapping", "recycled_row"),
+        *("optimizer_upload", "gradient_hook"),
+    )
+} | {
+    name: [BUILD / "tests" / "reported", name]
+    for name in ("cpu_split", "next_input", "recycled_tensor")
+}
+REPORTED_TWINS = {name: [*program, "--repaired"] for name, program in REPORTED.items()}
+
 FRAMEWORKS = {
     name: [FOLDER / "frameworks.py", name]
     for name in runpy.run_path(FOLDER / "frameworks.py")["PROGRAMS"]

@@ -3,11 +3,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-static uint32_t number_of(uint32_t *numbers, uint32_t *count, uint32_t subject)
+static uint32_t number_of(uint32_t *numbers, uint32_t *count, uint32_t operand)
 {
-    if (numbers[subject] == NONE)
-        numbers[subject] = (*count)++;
-    return numbers[subject];
+    if (numbers[operand] == NONE)
+        numbers[operand] = (*count)++;
+    return numbers[operand];
 }
 
 const char *graph_listing(const struct graph *graph)
@@ -19,7 +19,7 @@ const char *graph_listing(const struct graph *graph)
     uint32_t *events = indexes_new(graph->event_count), *tokens = indexes_new(graph->token_count);
     uint32_t thread = 0, event_count = 0, token_count = 0;
 
-    if (!out || !events || !tokens)
+    if (!out)
         abort();
     array_each (command, &graph->commands) {
         if (command != graph->commands.items)
@@ -29,14 +29,14 @@ const char *graph_listing(const struct graph *graph)
         fputs(letters[command->kind], out);
         if (command->kind == COMMAND_LAUNCH) {
             const struct trace *trace = graph->trace;
-            uint32_t op = graph->tasks.items[command->subject].op;
+            uint32_t op = graph->tasks.items[command->operand].op;
 
             fputs(op == NONE ? "delay" : trace_name(trace, trace->ops.items[op].name), out);
         }
         if (command->kind == COMMAND_RECORD || command_awaits_event(command))
-            fprintf(out, "%u", number_of(events, &event_count, command->subject));
+            fprintf(out, "%u", number_of(events, &event_count, command->operand));
         if (command->kind == COMMAND_GIVE || command->kind == COMMAND_TAKE)
-            fprintf(out, "%u", number_of(tokens, &token_count, command->subject));
+            fprintf(out, "%u", number_of(tokens, &token_count, command->operand));
         if (command->stream != NONE && command->kind != COMMAND_GRAPH_END)
             fprintf(out, "%s%" PRId64, command->kind == COMMAND_GRAPH_BEGIN ? "" : "@",
                     graph->streams.items[command->stream].id);

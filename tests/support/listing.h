@@ -1,7 +1,7 @@
 /* Graphs as short text, for tests to compare. */
 #pragma once
 
-#include "model/graph.h"
+#include "model/graph/graph.h"
 
 /* GRAPH's commands without their times, in a buffer that the next call reuses.
  *

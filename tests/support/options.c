@@ -2,24 +2,22 @@
 
 #include <string.h>
 
-#include "model/changes/rewrite.h"
+#include "base/text.h"
 
 int setting_from_options(struct setting *setting, const char *options, struct error *err)
 {
-    char *copy = strdup(options), *rest = copy;
-    int rc = copy ? 0 : error_memory(err);
+    char *copy = text_copy(options), *rest = copy;
+    int rc = 0;
 
     while (!rc && rest && *rest) {
         const char *option = strsep(&rest, " ");
         enum change_kind kind = 0;
 
-        while (strcmp(option, change_option(kind)) != 0)
+        while (strcmp(option, change_types[kind].option) != 0)
             if (++kind == CHANGE_KINDS)
                 abort();
-
-        bool bare = kind == CHANGE_GRAPH || kind == CHANGE_NO_PDL;
-
-        rc = setting_add(setting, kind, bare ? NULL : strsep(&rest, " "), err);
+        rc = setting_add(setting, kind, change_types[kind].argument ? strsep(&rest, " ") : NULL,
+                         err);
     }
     free(copy);
     return rc;

@@ -1,7 +1,7 @@
 /* Settings from text, for tests. */
 #pragma once
 
-#include "model/change.h"
+#include "model/whatif/change.h"
 
 /* Adds the changes in OPTIONS, such as "--streams 2 --graph", in which only single spaces part the
  * words. Aborts on an option that does not exist. */

@@ -47,9 +47,9 @@ static void host_learn(struct walk *walk, const struct command *command)
     if (command_enqueues(command) || command->kind == COMMAND_STREAM_SYNC)
         set_merge(known, set_at(walk->of_streams, command->stream), words);
     if (command_awaits_event(command))
-        set_merge(known, set_at(walk->of_events, command->subject), words);
+        set_merge(known, set_at(walk->of_events, command->operand), words);
     if (command->kind == COMMAND_TAKE)
-        set_merge(known, set_at(walk->of_tokens, command->subject), words);
+        set_merge(known, set_at(walk->of_tokens, command->operand), words);
 }
 
 static void host_tell(struct walk *walk, const struct command *command)
@@ -60,9 +60,9 @@ static void host_tell(struct walk *walk, const struct command *command)
     if (command_enqueues(command))
         set_merge(set_at(walk->of_streams, command->stream), known, words);
     if (command->kind == COMMAND_RECORD)
-        set_merge(set_at(walk->of_events, command->subject), known, words);
+        set_merge(set_at(walk->of_events, command->operand), known, words);
     if (command->kind == COMMAND_GIVE)
-        set_merge(set_at(walk->of_tokens, command->subject), known, words);
+        set_merge(set_at(walk->of_tokens, command->operand), known, words);
 }
 
 static void command_run(struct oracle *oracle, struct walk *walk, const struct command *command)
@@ -71,7 +71,7 @@ static void command_run(struct oracle *oracle, struct walk *walk, const struct c
     uint64_t *ended = set_at(walk->of_threads, command->thread);
 
     if (command->kind == COMMAND_EVENT_SYNC)
-        set_merge(ended, set_at(walk->events, command->subject), words);
+        set_merge(ended, set_at(walk->events, command->operand), words);
     if (command->stream == NONE)
         return;
 
@@ -84,13 +84,13 @@ static void command_run(struct oracle *oracle, struct walk *walk, const struct c
         return;
     set_merge(stream, ended, words);
     if (command->kind == COMMAND_LAUNCH) {
-        set_merge(set_at(oracle->before, command->subject), stream, words);
-        stream[command->subject / 64] |= UINT64_C(1) << command->subject % 64;
+        set_merge(set_at(oracle->before, command->operand), stream, words);
+        stream[command->operand / 64] |= UINT64_C(1) << command->operand % 64;
     }
     if (command->kind == COMMAND_RECORD)
-        set_merge(set_at(walk->events, command->subject), stream, words);
+        set_merge(set_at(walk->events, command->operand), stream, words);
     if (command->kind == COMMAND_STREAM_WAIT)
-        set_merge(stream, set_at(walk->events, command->subject), words);
+        set_merge(stream, set_at(walk->events, command->operand), words);
     set_merge(pending, stream, words);
 }
 

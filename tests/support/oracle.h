@@ -5,7 +5,7 @@
  * only happened to launch earlier is not waited for. Overlapping launches count as ordered. */
 #pragma once
 
-#include "model/graph.h"
+#include "model/graph/graph.h"
 
 struct oracle;
 

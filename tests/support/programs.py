@@ -60,13 +60,13 @@ def branches(path, blocks=1, name="branch", kernel="softmax", set_up_us=0):
     return program.save(path)
 
 
-def launch_bound(path, steps=6, kernels=50):
-    """Steps of 3 us kernels, launched every 20 us."""
+def launch_bound(path, steps=6, kernels=50, host_us=16, kernel_us=3):
+    """Steps of short kernels: by default of 3 us, launched every 20 us."""
     program = Program()
     for _ in program.steps(steps):
         for number in range(kernels):
-            program.work(16)
-            program.kernel(f"small_{number % 5}", 3)
+            program.work(host_us)
+            program.kernel(f"small_{number % 5}", kernel_us)
     return program.save(path)
 
 
@@ -90,12 +90,12 @@ def uploads(path):
     return program.save(path)
 
 
-def many_streams(path, streams=16):
+def many_streams(path, streams=16, streams_used=16):
     """Steps that give each stream in turn four 200 us kernels, and wait for all."""
     program = Program()
     for _ in program.steps(6):
         for stream in range(streams):
             for _ in range(4):
-                program.kernel("chain", 200, stream=13 + stream)
+                program.kernel("chain", 200, stream=13 + stream % streams_used)
         program.sync()
     return program.save(path)

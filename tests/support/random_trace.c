@@ -4,7 +4,7 @@
 
 #include "base/number.h"
 #include "base/random.h"
-#include "model/steps.h"
+#include "model/graph/steps/steps.h"
 #include "support/must.h"
 #include "support/sketch.h"
 
@@ -105,7 +105,7 @@ static void graph_launch(struct program *program)
         op.start_ns = start_ns;
         for (uint32_t source = first; source < first + node; source++) {
             if (one_in(program, 3)) {
-                must(!array_push(&trace->edges, (struct edge){source, first + node, EDGE_GRAPH}));
+                array_push(&trace->edges, (struct edge){source, first + node, EDGE_GRAPH});
                 op.start_ns = MAX(op.start_ns, trace->ops.items[source].end_ns);
             }
         }
@@ -115,7 +115,8 @@ static void graph_launch(struct program *program)
         op.call = call;
         op.node = node;
         op.shape = trace_add_shape(trace, &(struct shape){.grid = {1, 1, 1}, .block = {32, 1, 1}});
-        must(op.name != NONE && op.shape != NONE && !array_push(&trace->ops, op));
+        must(op.name != NONE && op.shape != NONE);
+        array_push(&trace->ops, op);
         *ready_ns = MAX(*ready_ns, op.end_ns);
     }
 }
@@ -165,7 +166,7 @@ static void action_run(struct program *program)
 
     sketch->now_ns += below(program, 3000);
     if (choice < 3)
-        must(!array_push(&program->records, sketch_record(sketch, stream_pick(program))));
+        array_push(&program->records, sketch_record(sketch, stream_pick(program)));
     else if (choice < 6 && record != NONE)
         sketch_wait(sketch, stream_pick(program), record);
     else if (choice == 6 && program->has_waits)
@@ -239,7 +240,8 @@ static void machine_build(struct program *program)
     bool has_legacy = one_in(program, 2), has_second_gpu = one_in(program, 4);
 
     second.ordinal = second.gpu = 1;
-    must(!has_second_gpu || !array_push(&sketch->trace->devices, second));
+    if (has_second_gpu)
+        array_push(&sketch->trace->devices, second);
     while (sketch->trace->threads.count < THREADS)
         sketch_thread(sketch, 0);
     program->stream_count = program->node_streams = 3 + below(program, 4);

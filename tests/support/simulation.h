@@ -5,8 +5,9 @@
 
 #include "base/number.h"
 #include "base/time.h"
-#include "model/simulate.h"
-#include "model/steps.h"
+#include "model/graph/steps/steps.h"
+#include "model/sim/simulate.h"
+#include "model/whatif/predict.h"
 #include "support/options.h"
 #include "support/sketch.h"
 #include "support/unit.h"
@@ -27,58 +28,58 @@
             fail_msg("%s is %.0f, not %.0f", #value, value_, wanted_);                             \
     } while (0)
 
-struct subject {
+struct fixture {
     struct trace *trace;
     struct model *model;
     struct warnings warnings;
 };
 
-static inline struct subject subject_from(struct trace *trace, bool keep_overhead)
+static inline struct fixture fixture_from(struct trace *trace, bool keep_overhead)
 {
-    struct subject subject = {.trace = trace};
+    struct fixture fixture = {.trace = trace};
     struct model_options options = {.keep_overhead = keep_overhead};
     struct error err = {0};
 
-    require_ok(!steps_find(subject.trace, NULL, NULL, &err), &err);
-    subject.model = model_new(subject.trace, &options, &subject.warnings, &err);
-    require_ok(subject.model, &err);
-    return subject;
+    require_ok(!steps_find(fixture.trace, NULL, NULL, &err), &err);
+    fixture.model = model_new(fixture.trace, &options, &fixture.warnings, &err);
+    require_ok(fixture.model, &err);
+    return fixture;
 }
 
-static inline struct subject subject_of(struct sketch *sketch, bool keep_overhead)
+static inline struct fixture fixture_of(struct sketch *sketch, bool keep_overhead)
 {
-    return subject_from(sketch_finish(sketch), keep_overhead);
+    return fixture_from(sketch_finish(sketch), keep_overhead);
 }
 
-static inline void subject_free(struct subject *subject)
+static inline void fixture_free(struct fixture *fixture)
 {
-    model_free(subject->model);
-    trace_free(subject->trace);
-    warnings_free(&subject->warnings);
+    model_free(fixture->model);
+    trace_free(fixture->trace);
+    warnings_free(&fixture->warnings);
 }
 
-static inline struct graph *graph_of(const struct subject *subject)
+static inline struct graph *graph_of(const struct fixture *fixture)
 {
     struct error err = {0};
-    struct graph *graph = graph_copy(subject->model->graph, &err);
+    struct graph *graph = graph_copy(fixture->model->graph);
 
     require_ok(graph, &err);
     return graph;
 }
 
-static inline struct run *run_of(const struct subject *subject, const struct graph *graph)
+static inline struct run *run_of(const struct fixture *fixture, const struct graph *graph)
 {
     struct error err = {0};
-    struct run *run = simulate_graph(subject->model, graph, &err);
+    struct run *run = simulate_graph(fixture->model, graph, &err);
 
     require_ok(run, &err);
     return run;
 }
 
 /* Frees GRAPH. */
-static inline int64_t span_of(const struct subject *subject, struct graph *graph)
+static inline int64_t span_of(const struct fixture *fixture, struct graph *graph)
 {
-    struct run *run = run_of(subject, graph);
+    struct run *run = run_of(fixture, graph);
     struct summary summary;
     struct error err = {0};
 
@@ -88,10 +89,10 @@ static inline int64_t span_of(const struct subject *subject, struct graph *graph
     return summary.span_ns;
 }
 
-static inline struct graph *changed(const struct subject *subject, const char *options)
+static inline struct graph *changed(const struct fixture *fixture, const char *options)
 {
     struct error err = {0};
-    struct graph *graph = graph_with_options(subject->model, options, NULL, &err);
+    struct graph *graph = graph_with_options(fixture->model, options, NULL, &err);
 
     require_ok(graph, &err);
     return graph;
@@ -106,26 +107,26 @@ static inline struct sketch sketch_with_streams(uint32_t count)
     return sketch;
 }
 
-/* The graph of a subject that ran on its stream 0, with each run of EACH ops on the next stream. */
-static inline struct graph *dealt(const struct subject *subject, uint32_t each)
+/* The graph of a fixture that ran on its stream 0, with each run of EACH ops on the next stream. */
+static inline struct graph *dealt(const struct fixture *fixture, uint32_t each)
 {
-    struct graph *graph = graph_of(subject);
+    struct graph *graph = graph_of(fixture);
 
     array_each (command, &graph->commands)
         if (command->kind == COMMAND_LAUNCH)
-            command->stream = command->subject / each % graph->streams.count;
+            command->stream = command->operand / each % graph->streams.count;
     return graph;
 }
 
-/* What OPTIONS do to SUBJECT, with the bounds. */
-static inline struct outcome outcome_of(const struct subject *subject, const char *options)
+/* What OPTIONS do to FIXTURE, with the bounds. */
+static inline struct outcome outcome_of(const struct fixture *fixture, const char *options)
 {
     struct setting setting = {0};
     struct answer answer = {0};
     struct error err = {0};
 
     require_ok(!setting_from_options(&setting, options, &err) &&
-                   !simulate_settings(&answer, subject->model, &setting, 1, false, NULL, &err),
+                   !simulate_settings(&answer, fixture->model, &setting, 1, false, NULL, &err),
                &err);
 
     struct outcome outcome = answer.changed.items[0];

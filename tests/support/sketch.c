@@ -16,10 +16,10 @@ static uint32_t name_of(struct sketch *sketch, const char *text)
 
 struct sketch sketch_new(void)
 {
-    struct error err = {0};
-    struct sketch sketch = {.trace = trace_new(&err)};
+    struct sketch sketch = {.trace = trace_new()};
 
-    must(sketch.trace && !trace_set_meta(sketch.trace, META_OVERHEAD, "none"));
+    must(sketch.trace);
+    trace_set_meta(sketch.trace, META_OVERHEAD, "none");
     sketch_thread(&sketch, sketch_process(&sketch, -1, 0));
     return sketch;
 }
@@ -42,8 +42,8 @@ uint32_t sketch_process(struct sketch *sketch, int32_t rank, uint32_t gpu)
         .shared_bytes_per_sm = 228 << 10,
     };
 
-    must(!array_push(&trace->processes, (struct process){.pid = 100 + process, .rank = rank}) &&
-         !array_push(&trace->devices, h100));
+    array_push(&trace->processes, (struct process){.pid = 100 + process, .rank = rank});
+    array_push(&trace->devices, h100);
     return process;
 }
 
@@ -51,8 +51,7 @@ uint32_t sketch_thread(struct sketch *sketch, uint32_t process)
 {
     uint32_t thread = sketch->trace->threads.count;
 
-    must(!array_push(&sketch->trace->threads,
-                     (struct thread){.tid = 1000 + thread, .process = process}));
+    array_push(&sketch->trace->threads, (struct thread){.tid = 1000 + thread, .process = process});
     return thread;
 }
 
@@ -60,7 +59,8 @@ uint32_t sketch_stream(struct sketch *sketch, uint32_t device, int64_t id, enum 
 {
     struct stream stream = {.id = id, .context = 1, .device = device, .kind = kind};
 
-    must(!array_push(&sketch->trace->streams, stream) && !array_push(&sketch->stream_ready_ns, 0));
+    array_push(&sketch->trace->streams, stream);
+    array_push(&sketch->stream_ready_ns, 0);
     return sketch->trace->streams.count - 1;
 }
 
@@ -76,7 +76,8 @@ uint32_t sketch_call(struct sketch *sketch, const char *name, uint32_t stream, u
     call.thread = sketch->thread;
     call.stream = stream;
     call.record = record;
-    must(!array_push(&sketch->trace->calls, call) && !array_push(&sketch->record_ready_ns, 0));
+    array_push(&sketch->trace->calls, call);
+    array_push(&sketch->record_ready_ns, 0);
     return sketch->trace->calls.count - 1;
 }
 
@@ -96,7 +97,8 @@ uint32_t sketch_op(struct sketch *sketch, uint32_t stream, enum op_kind kind, co
     op.shape = trace_add_shape(sketch->trace, shape);
     op.start_ns = MAX(sketch->now_ns, sketch->stream_ready_ns.items[stream]);
     op.end_ns = sketch->stream_ready_ns.items[stream] = op.start_ns + duration_ns;
-    must(op.shape != NONE && !array_push(&sketch->trace->ops, op));
+    must(op.shape != NONE);
+    array_push(&sketch->trace->ops, op);
     return sketch->trace->ops.count - 1;
 }
 
@@ -152,7 +154,7 @@ void sketch_range(struct sketch *sketch, const char *name, int64_t start_ns)
 {
     struct annotation range = {start_ns, sketch->now_ns, name_of(sketch, name), sketch->thread};
 
-    must(!array_push(&sketch->trace->annotations, range));
+    array_push(&sketch->trace->annotations, range);
 }
 
 struct trace *sketch_finish(struct sketch *sketch)

@@ -10,26 +10,28 @@
 #define SKETCH_REGION_BYTES (INT64_C(1) << 30)
 
 enum {
-    SKETCH_CONSERVATIVE = 1 << 7 /* with an access: the touch is not exact */
+    SKETCH_CONSERVATIVE = 1 << 7 /* with an access: the access is not exact */
 };
 
 /* Captures COUNT steps of a finished TRACE from FIRST_STEP on, and finds its steps if it has none.
- * Each op in or between them that has a call gets a kernel's deed, with no arguments or touches. */
+ * Each op in or between them that has a call gets a kernel's captured op, with no arguments or
+ * touches. */
 void sketch_capture(struct trace *trace, uint32_t first_step, uint32_t count);
 
-/* The deed of the Nth captured op that is called NAME, from 0; or NONE. */
-uint32_t sketch_deed(const struct trace *trace, const char *name, uint32_t nth);
+/* The captured op of the Nth captured op that is called NAME, from 0; or NONE. */
+uint32_t sketch_captured_op(const struct trace *trace, const char *name, uint32_t nth);
 
-/* Adds a touch to DEED, in any order. It must overlap none of the deed's others. */
-void sketch_touch(struct trace *trace, uint32_t deed, unsigned access, uint64_t address,
-                  int64_t size_bytes);
+/* Adds an access to CAPTURED_OP, in any order. It must overlap none of the captured op's others. */
+void sketch_mem_access(struct trace *trace, uint32_t captured_op, unsigned access, uint64_t address,
+                       int64_t size_bytes);
 
 /* The same for every captured op that is called NAME, of which there must be one. */
-void sketch_touches(struct trace *trace, const char *name, unsigned access, uint64_t address,
-                    int64_t size_bytes);
+void sketch_mem_accesses(struct trace *trace, const char *name, unsigned access, uint64_t address,
+                         int64_t size_bytes);
 
-/* Appends a pointer to the arguments of the deed at INDEX. */
+/* Appends a pointer to the arguments of the captured op at INDEX. */
 void sketch_pointer(struct trace *trace, uint32_t index, uint64_t pointer);
 
-/* Gives each deed up to four touches, of any kind, in the device's first SPAN_BYTES (8 or more). */
-void sketch_random_touches(struct trace *trace, uint64_t seed, uint32_t span_bytes);
+/* Gives each captured op up to four touches, of any kind, in the device's first SPAN_BYTES (8 or
+ * more). */
+void sketch_random_mem_accesses(struct trace *trace, uint64_t seed, uint32_t span_bytes);

@@ -1,6 +1,6 @@
 #include "support/sketch_model.h"
 
-#include "model/steps.h"
+#include "model/graph/steps/steps.h"
 
 struct model *sketch_model(struct trace *trace)
 {

@@ -1,7 +1,7 @@
 /* The model of a trace, for tests of what reads one. Aborts on failure. */
 #pragma once
 
-#include "model/model.h"
+#include "model/sim/model.h"
 
 /* Takes over TRACE, and finds its steps if it has none. */
 struct model *sketch_model(struct trace *trace);

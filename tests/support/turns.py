@@ -2,6 +2,7 @@
 
 import subprocess
 
+import cases
 from harness import ROOT
 
 PACED = ROOT / "tests" / "bench" / "paced.py"
@@ -31,3 +32,14 @@ def dismiss(workers):
         worker.process.stdin.close()
     for worker in workers:
         worker.process.wait()
+
+
+def take(commands, rounds):
+    """Each command's times a step. One that fails has none."""
+    workers = {key: Worker(*command) for key, command in commands.items()}
+    try:
+        ready = {key: each for key, each in workers.items() if cases.attempt(each.step_ns) == 0}
+        times = [{key: each.round() for key, each in ready.items()} for _ in range(rounds)]
+    finally:
+        dismiss(workers.values())
+    return {key: [each[key] for each in times] for key in ready}

@@ -2,13 +2,12 @@
 
 #include "support/must.h"
 #include "trace/import/infer/infer.h"
-#include "trace/lanes.h"
+#include "trace/order.h"
 
 /* The inference changes only the calls, the edges and the ops' calls, and adds a name. */
 static struct trace *trace_copy(const struct trace *truth)
 {
-    struct error err = {0};
-    struct trace *copy = trace_new(&err);
+    struct trace *copy = trace_new();
 
     must(copy);
     for (uint32_t i = 1; i < names_count(&truth->names); i++)
@@ -16,7 +15,7 @@ static struct trace *trace_copy(const struct trace *truth)
     copy->shapes.count = 0;
 #define COPY(rows)                                                                                 \
     array_each (row, &truth->rows)                                                                 \
-    must(!array_push(&copy->rows, *row))
+    array_push(&copy->rows, *row)
     COPY(processes);
     COPY(threads);
     COPY(devices);
@@ -32,13 +31,13 @@ static struct trace *trace_copy(const struct trace *truth)
 }
 
 /* Each record gets an event of its own, as in PyTorch, and ids follow the order of the records. */
-static void links_remove(struct trace *trace, enum unlinked kind, struct clues *clues)
+static void links_remove(struct trace *trace, enum unlinked kind, struct wait_hints *hints)
 {
     array_each (call, &trace->calls) {
-        struct clue clue = {call->record, array_index(&trace->calls, call), NONE, NONE};
+        struct wait_hint hint = {call->record, array_index(&trace->calls, call), NONE, NONE};
 
         if (kind == UNLINKED_WITH_IDS && call->record != NONE)
-            must(!array_push(&clues->list, clue));
+            array_push(&hints->list, hint);
         if (call->role == CALL_RECORD || (kind != UNLINKED_WITH_IDS && !call_launches(call)))
             call->stream = NONE;
         if (call->role == CALL_RECORD && kind == UNLINKED_NO_RECORDS)
@@ -57,16 +56,15 @@ struct order {
 
 static struct order order_new(const struct trace *trace)
 {
-    uint32_t count = trace->ops.count, *lanes = ops_by_stream(trace);
+    uint32_t count = trace->ops.count, *by_stream = ops_by_stream(trace);
     struct order order = {trace, indexes_new(count), indexes_new(count), indexes_new(count), 0};
 
-    must(lanes && order.previous && order.first_edge && order.visits);
     for (uint32_t i = 1; i < count; i++)
-        if (trace->ops.items[lanes[i]].stream == trace->ops.items[lanes[i - 1]].stream)
-            order.previous[lanes[i]] = lanes[i - 1];
+        if (trace->ops.items[by_stream[i]].stream == trace->ops.items[by_stream[i - 1]].stream)
+            order.previous[by_stream[i]] = by_stream[i - 1];
     for (uint32_t i = trace->edges.count; i--;)
         order.first_edge[trace->edges.items[i].dst] = i;
-    free(lanes);
+    free(by_stream);
     return order;
 }
 
@@ -85,7 +83,7 @@ static bool order_holds(struct order *order, uint32_t src, uint32_t dst)
     bool found = false;
 
     order->visit++;
-    must(!array_push(&open, dst));
+    array_push(&open, dst);
     while (open.count && !found) {
         uint32_t op = open.items[--open.count];
 
@@ -93,10 +91,10 @@ static bool order_holds(struct order *order, uint32_t src, uint32_t dst)
         if (op == NONE || op < src || order->visits[op] == order->visit)
             continue;
         order->visits[op] = order->visit;
-        must(!array_push(&open, order->previous[op]));
+        array_push(&open, order->previous[op]);
         for (uint32_t i = order->first_edge[op];
              i < trace->edges.count && trace->edges.items[i].dst == op; i++)
-            must(!array_push(&open, trace->edges.items[i].src));
+            array_push(&open, trace->edges.items[i].src);
     }
     array_free(&open);
     return found;
@@ -121,12 +119,12 @@ static bool edge_delayed(const struct order *order, const struct edge *edge)
 void inference_measure(const struct trace *truth, enum unlinked kind, struct inference_score *score)
 {
     struct trace *guess = trace_copy(truth);
-    struct clues clues = {0};
-    struct flaws flaws = {0};
+    struct wait_hints hints = {0};
+    struct anomaly_counts anomalies = {0};
     struct error err = {0};
 
-    links_remove(guess, kind, &clues);
-    must(!trace_finish(guess, &err) && !waits_infer(guess, &clues, &flaws, &err));
+    links_remove(guess, kind, &hints);
+    must(!trace_finish(guess, &err) && !waits_infer(guess, &hints, &anomalies, &err));
 
     struct order true_order = order_new(truth), guessed_order = order_new(guess);
 
@@ -153,6 +151,6 @@ void inference_measure(const struct trace *truth, enum unlinked kind, struct inf
     }
     order_free(&true_order);
     order_free(&guessed_order);
-    array_free(&clues.list);
+    array_free(&hints.list);
     trace_free(guess);
 }

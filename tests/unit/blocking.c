@@ -55,7 +55,7 @@ static uint8_t flags_find(const struct example *example, bool captured)
     call->name = names_add(&trace->names, example->call);
     call->end_ns = example->returns_ns;
     trace->capture = captured ? calloc(1, sizeof *trace->capture) : NULL;
-    require(!trace_mark_blocking(trace));
+    trace_mark_blocking(trace);
 
     uint8_t flags = call->flags;
 

@@ -3,14 +3,14 @@
 
 #include "base/number.h"
 #include "base/random.h"
-#include "model/select.h"
-#include "model/steps.h"
+#include "model/graph/select.h"
+#include "model/graph/steps/steps.h"
 #include "support/options.h"
 #include "support/oracle.h"
 #include "support/random_trace.h"
 
 enum {
-    SEEDS = 120
+    SEEDS = 240
 };
 
 struct subject {
@@ -132,7 +132,7 @@ static struct pieces pieces_find(const struct trace *trace, const char *selector
     uint32_t *pieces = indexes_new(trace->ops.count), *ranges;
 
     require_ok(!selection_find(&selection, trace, selector, &err), &err);
-    require(pieces && (ranges = ranges_of_calls(trace, &selection.ranges)));
+    ranges = ranges_of_calls(trace, &selection.ranges);
     for (uint32_t i = 0; i < trace->ops.count; i++)
         if (selection.ops[i])
             pieces[i] = selection.ranges.count ? ranges[trace->ops.items[i].call] : i;
@@ -202,6 +202,148 @@ static void workers_keep_their_own_order_and_share_none(void **state)
     for_all_seeds(copies_are_alike_and_apart);
 }
 
+/* The graph with `--fuse SELECTOR` and the options REST, in which a fused op takes its members'
+ * sum.
+ */
+static struct graph *fused(const struct subject *subject, const char *selector, const char *rest)
+{
+    struct setting setting = {.estimate = ESTIMATE_SLOWEST};
+    struct error err = {0};
+
+    require_ok(!setting_add(&setting, CHANGE_FUSE, selector, &err) &&
+                   !setting_from_options(&setting, rest, &err),
+               &err);
+
+    struct graph *graph = setting_apply(&setting, subject->model, NULL, &err);
+
+    require_ok(graph, &err);
+    setting_free(&setting);
+    return graph;
+}
+
+/* For each op, the task of GRAPH that runs it, found from durations alone: on each stream, a task
+ * must last exactly as long as the next few recorded ops. The caller frees the result. */
+static uint32_t *tasks_of_ops(const struct graph *recorded, const struct graph *graph)
+{
+    uint32_t *tasks = indexes_new(recorded->tasks.count);
+    uint32_t *next = zeroed_new(recorded->streams.count, sizeof *next);
+
+    array_each (launch, &graph->commands) {
+        if (launch->kind != COMMAND_LAUNCH)
+            continue;
+
+        int64_t left_ns = graph->tasks.items[launch->operand].duration_ns;
+
+        do {
+            require(next[launch->stream] < recorded->commands.count);
+
+            const struct command *member = &recorded->commands.items[next[launch->stream]++];
+
+            if (member->kind == COMMAND_LAUNCH && member->stream == launch->stream) {
+                left_ns -= recorded->tasks.items[member->operand].duration_ns;
+                tasks[command_op(recorded, member)] = launch->operand;
+            }
+        } while (left_ns);
+    }
+    for (uint32_t op = 0; op < recorded->tasks.count; op++)
+        require(tasks[op] != NONE);
+    free(next);
+    return tasks;
+}
+
+static bool has_allocator_queries(const struct graph *graph)
+{
+    array_each (command, &graph->commands)
+        if (command->flags & COMMAND_READY_QUERY)
+            return true;
+    return false;
+}
+
+/* No op outside a run is ordered against only some of its members. */
+static void assert_runs_whole(const struct subject *subject, const uint32_t *tasks)
+{
+    uint32_t count = subject->trace->ops.count;
+    bool host_waits_are_real = !has_allocator_queries(subject->model->graph);
+
+    for (uint32_t a = 0; a < count; a++) {
+        for (uint32_t b = 0; b < a; b++) {
+            for (uint32_t x = 0; tasks[a] == tasks[b] && x < count; x++) {
+                const struct oracle *order = subject->recorded;
+
+                if (tasks[x] != tasks[a] &&
+                    (oracle_orders(order, a, x) != oracle_orders(order, b, x) ||
+                     (host_waits_are_real &&
+                      oracle_orders(order, x, a) != oracle_orders(order, x, b))))
+                    fail_msg("seed %lu: op %u is between %u and %u", subject->seed, x, b, a);
+            }
+        }
+    }
+}
+
+/* Each op of GRAPH follows as many delays on its stream as it runs ops named k1. */
+static void assert_delays_placed(const struct graph *graph, const uint32_t *tasks)
+{
+    uint32_t *wanted = zeroed_new(graph->tasks.count, sizeof *wanted);
+    uint32_t *delays = zeroed_new(graph->streams.count, sizeof *delays);
+
+    for (uint32_t op = 0; op < graph->trace->ops.count; op++)
+        wanted[tasks[op]] += !strcmp(trace_op_name(graph->trace, op), "k1");
+    array_each (command, &graph->commands) {
+        if (command_launches_delay(graph, command)) {
+            delays[command->stream]++;
+        } else if (command->kind == COMMAND_LAUNCH) {
+            assert_int_equal(delays[command->stream], wanted[command->operand]);
+            delays[command->stream] = 0;
+        }
+    }
+    free(wanted);
+    free(delays);
+}
+
+static uint32_t fused_away; /* over all seeds */
+
+static void fusion_is_sound(const struct subject *subject)
+{
+    static const char *const selectors[] = {"kernel:*", "range:branch", "sql:name<'k4'"};
+    static const char *const rests[] = {"", "--streams 1", "--graph --merge 11,12",
+                                        "--delay kernel:k1*=1us",
+                                        "--delay kernel:k1*=1us --graph --streams 2"};
+    uint32_t count = subject->trace->ops.count;
+    bool has_k1 = names_find(&subject->trace->names, "k1") != NONE;
+
+    for (size_t i = 0; i < LENGTH(selectors); i++) {
+        struct graph *alone = fused(subject, selectors[i], "");
+        uint32_t *tasks = tasks_of_ops(subject->model->graph, alone);
+
+        fused_away += count - alone->tasks.count;
+        assert_runs_whole(subject, tasks);
+        for (size_t j = 0; j < LENGTH(rests) && (has_k1 || !strstr(rests[j], "k1")); j++) {
+            struct graph *graph = fused(subject, selectors[i], rests[j]);
+            struct oracle *oracle = oracle_new(graph);
+
+            for (uint32_t a = 0; a < count; a++)
+                for (uint32_t b = 0; b < count; b++)
+                    if (tasks[a] != tasks[b] && oracle_orders(subject->recorded, a, b) &&
+                        !oracle_orders(oracle, tasks[a], tasks[b]))
+                        fail_msg("seed %lu, --fuse %s %s: op %u no longer precedes %u",
+                                 subject->seed, selectors[i], rests[j], a, b);
+            if (strstr(rests[j], "--delay"))
+                assert_delays_placed(graph, tasks);
+            oracle_free(oracle);
+            graph_free(graph);
+        }
+        free(tasks);
+        graph_free(alone);
+    }
+}
+
+static void fusion_keeps_every_order_and_every_delay(void **state)
+{
+    (void)state;
+    for_all_seeds(fusion_is_sound);
+    assert_true(fused_away > seeds_wanted(SEEDS));
+}
+
 static void call_scramble(struct call *call, const struct trace *trace, struct random *random)
 {
     bool launches = call_launches(call);
@@ -259,6 +401,8 @@ static void nonsense_gives_a_sound_graph_or_a_plain_error(void **state)
         "--independent range:branch --streams 2 --graph",
         "--independent kernel:k* --streams 3 --drop-sync stream:10",
         "--workers 2 --as gil-threads --graph --priority kernel:*=-1",
+        "--fuse kernel:* --delay range:*=1us --merge 10,11 --graph",
+        "--fuse range:branch --independent kernel:k1 --streams 2 --drop-sync call:*",
     };
 
     (void)state;
@@ -288,6 +432,7 @@ int main(void)
         cmocka_unit_test(one_stream_leaves_nothing_concurrent),
         cmocka_unit_test(independent_loses_only_the_order_among_its_pieces),
         cmocka_unit_test(workers_keep_their_own_order_and_share_none),
+        cmocka_unit_test(fusion_keeps_every_order_and_every_delay),
         cmocka_unit_test(nonsense_gives_a_sound_graph_or_a_plain_error),
     };
 

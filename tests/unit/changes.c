@@ -1,10 +1,11 @@
 /* What each change does to a small graph. change_properties.c checks what none may do. */
 #include "support/unit.h"
 
-#include "model/steps.h"
+#include "model/graph/steps/steps.h"
 #include "support/listing.h"
 #include "support/options.h"
 #include "support/oracle.h"
+#include "support/remarks.h"
 #include "support/sketch.h"
 
 /* The model in hand, and the outcome of the latest change to it. */
@@ -71,10 +72,7 @@ static void assert_refused(const char *options, const char *message)
 
 static bool warned(const char *part)
 {
-    array_each (text, &bench.warnings.texts)
-        if (strstr(*text, part))
-            return true;
-    return false;
+    return warnings_mention(&bench.warnings, part);
 }
 
 static void kernel_in_range(struct sketch *sketch, uint32_t stream, const char *name,
@@ -128,7 +126,7 @@ static void nodes_load(void)
         op.end_ns = (op.start_ns = sketch.now_ns) + 1000;
         op.stream = op.node = i;
         op.call = call;
-        require(!array_push(&sketch.trace->ops, op));
+        array_push(&sketch.trace->ops, op);
     }
     sketch_range(&sketch, "launch", 0);
     bench_load(&sketch);
@@ -175,7 +173,7 @@ static void bad_options_are_refused(void **state)
     assert_refused("--merge 1,9", "the trace has 1, 2, 3, 4");
     assert_refused("--workers 2", "needs --as");
     assert_refused("--workers 2 --as fibers", "is not threads");
-    assert_refused("--devices 2", "need --workers");
+    assert_refused("--devices 2", "needs --workers");
     assert_refused("--independent range:pair", "needs --streams");
 }
 
@@ -217,7 +215,8 @@ static void ranks_load(bool swapped)
         uint32_t op = sketch_kernel(&sketch, 4 * sketch.thread + collective, "nccl", 1, 50000);
 
         sketch.trace->ops.items[op].collective = collective;
-        require(i >= 2 || !array_push(&sketch.trace->collectives, (struct collective){i, 0}));
+        if (i < 2)
+            array_push(&sketch.trace->collectives, (struct collective){.sequence = i});
     }
     bench_load(&sketch);
 }
@@ -316,7 +315,7 @@ static void a_delay_precedes_each_match_or_range(void **state)
 
     const struct command *delay = &bench.graph->commands.items[3];
 
-    assert_int_equal(bench.graph->tasks.items[delay->subject].duration_ns, 1000000);
+    assert_int_equal(bench.graph->tasks.items[delay->operand].duration_ns, 1000000);
     assert_int_equal(delay[0].gap_ns + delay[0].cost_ns, 500 + SKETCH_CALL_NS);
     assert_int_equal(delay[1].gap_ns + delay[1].cost_ns, 0);
 }
@@ -508,7 +507,7 @@ static void the_host_work_that_a_graph_takes_is_that_of_a_steady_step(void **sta
     }
     bench_load(&sketch);
     apply("--graph");
-    assert_true(warned("30.0 us a step"));
+    assert_true(warned("30.0 us of the host's work in a step"));
 }
 
 static void a_wait_for_an_unknown_event_cuts_a_graph_and_keeps_its_time(void **state)

@@ -2,7 +2,7 @@
 #include "support/unit.h"
 
 #include "base/random.h"
-#include "model/conflict.h"
+#include "model/graph/conflict.h"
 #include "support/options.h"
 #include "support/oracle.h"
 #include "support/random_trace.h"
@@ -12,10 +12,10 @@
 
 enum {
     SEEDS = 60,
-    SPAN_BYTES = 48, /* of the touches, and again of the relocated memory */
+    SPAN_BYTES = 48, /* of the accesses, and again of the relocated memory */
 };
 
-/* What a deed does to each byte. */
+/* What a captured op does to each byte. */
 struct bytes {
     uint8_t access[2 * SPAN_BYTES];
     bool exact[2 * SPAN_BYTES];
@@ -27,7 +27,7 @@ static struct model *model_draw(uint64_t seed)
     uint32_t skipped = seed % 2 && trace->steps.count > 2;
 
     sketch_capture(trace, skipped, trace->steps.count - 2 * skipped);
-    sketch_random_touches(trace, seed, SPAN_BYTES);
+    sketch_random_mem_accesses(trace, seed, SPAN_BYTES);
     return sketch_model(trace);
 }
 
@@ -35,33 +35,37 @@ static void relocations_draw(struct graph *graph, uint64_t seed)
 {
     struct random random = {seed};
 
-    for (uint32_t deed = 0; deed < graph->trace->capture->deeds.count; deed++) {
+    for (uint32_t captured_op = 0; captured_op < graph->trace->capture->captured_ops.count;
+         captured_op++) {
         for (int half = 0; half < 2; half++) {
             struct relocation move = {
                 .address = SKETCH_DEVICE + (half ? 0 : 24) + random_below(&random, 12),
                 .size_bytes = 1 + random_below(&random, 12),
                 .offset = (half ? 24 : 0) + random_below(&random, 12),
-                .deed = deed,
+                .captured_op = captured_op,
             };
 
-            require(random_below(&random, 2) || !array_push(&graph->relocations, move));
+            if (!random_below(&random, 2))
+                array_push(&graph->relocations, move);
         }
     }
 }
 
-static struct bytes bytes_of(const struct graph *graph, uint32_t deed)
+static struct bytes bytes_of(const struct graph *graph, uint32_t captured_op)
 {
     struct bytes bytes = {0};
 
-    array_each (touch, &graph->trace->capture->touches) {
-        for (int64_t i = 0; touch->deed == deed && i < touch->size_bytes; i++) {
-            uint64_t address = touch->address + i, at = address - SKETCH_DEVICE;
+    array_each (mem_access, &graph->trace->capture->mem_accesses) {
+        for (int64_t i = 0; mem_access->captured_op == captured_op && i < mem_access->size_bytes;
+             i++) {
+            uint64_t address = mem_access->address + i, at = address - SKETCH_DEVICE;
 
             array_each (move, &graph->relocations)
-                if (move->deed == deed && address - move->address < (uint64_t)move->size_bytes)
+                if (move->captured_op == captured_op &&
+                    address - move->address < (uint64_t)move->size_bytes)
                     at = SPAN_BYTES + move->offset + (address - move->address);
-            bytes.access[at] = touch->access;
-            bytes.exact[at] = touch->exact;
+            bytes.access[at] = mem_access->access;
+            bytes.exact[at] = mem_access->exact;
         }
     }
     return bytes;
@@ -117,31 +121,30 @@ static bool conflict_check(const conflict_array *found, const struct bytes *byte
 static uint32_t graph_verify(const struct graph *graph, const struct graph *baseline)
 {
     const struct capture *capture = graph->trace->capture;
-    struct error err = {0};
     struct oracle *oracle = oracle_new(graph);
-    struct precedence *precedence = precedence_new(graph, &err);
-    struct precedence *known = baseline ? precedence_new(baseline, &err) : NULL;
-    struct bytes *bytes = zeroed_new(capture->deeds.count, sizeof *bytes);
+    struct happens_before *order = happens_before_new(graph);
+    struct happens_before *known = baseline ? happens_before_new(baseline) : NULL;
+    struct bytes *bytes = zeroed_new(capture->captured_ops.count, sizeof *bytes);
     conflict_array found = {0};
     uint32_t count = 0;
 
-    require_ok(bytes && precedence && !conflicts_find(&found, graph, known, NONE, &err), &err);
-    for (uint32_t b = 0; b < capture->deeds.count; b++) {
+    conflicts_find(&found, graph, known, NONE);
+    for (uint32_t b = 0; b < capture->captured_ops.count; b++) {
         bytes[b] = bytes_of(graph, b);
-        for (uint32_t a = 0; a < capture->deeds.count; a++) {
-            bool ordered =
-                oracle_orders(oracle, capture->deeds.items[a].op, capture->deeds.items[b].op);
+        for (uint32_t a = 0; a < capture->captured_ops.count; a++) {
+            bool ordered = oracle_orders(oracle, capture->captured_ops.items[a].op,
+                                         capture->captured_ops.items[b].op);
 
-            assert_int_equal(precedence_holds(precedence, a, b), ordered);
-            if (a < b && !ordered && (!known || precedence_holds(known, a, b)))
+            assert_int_equal(happens_before(order, a, b), ordered);
+            if (a < b && !ordered && (!known || happens_before(known, a, b)))
                 count += conflict_check(&found, bytes, a, b);
         }
     }
     assert_int_equal(found.count, count);
     array_free(&found);
     free(bytes);
-    precedence_free(known);
-    precedence_free(precedence);
+    happens_before_free(known);
+    happens_before_free(order);
     oracle_free(oracle);
     return count;
 }
@@ -194,7 +197,6 @@ static void the_wrong_order_is_a_conflict(void **state)
 {
     (void)state;
 
-    struct error err = {0};
     struct sketch sketch = sketch_new();
     uint32_t stream = sketch_stream(&sketch, 0, 7, STREAM_NON_BLOCKING);
     conflict_array found = {0};
@@ -205,14 +207,14 @@ static void the_wrong_order_is_a_conflict(void **state)
     struct trace *trace = sketch_finish(&sketch);
 
     sketch_capture(trace, 0, 1);
-    sketch_touches(trace, "write", ACCESS_WRITE, SKETCH_DEVICE, 64);
-    sketch_touches(trace, "read", ACCESS_READ, SKETCH_DEVICE + 60, 64);
+    sketch_mem_accesses(trace, "write", ACCESS_WRITE, SKETCH_DEVICE, 64);
+    sketch_mem_accesses(trace, "read", ACCESS_READ, SKETCH_DEVICE + 60, 64);
 
     struct model *model = sketch_model(trace);
 
     array_each (command, &model->graph->commands)
-        command->subject ^= command->kind == COMMAND_LAUNCH;
-    require_ok(!conflicts_find(&found, model->graph, NULL, NONE, &err), &err);
+        command->operand ^= command->kind == COMMAND_LAUNCH;
+    conflicts_find(&found, model->graph, NULL, NONE);
     require(found.count == 1);
     assert_int_equal(found.items->size_bytes, 4);
     array_free(&found);

@@ -79,11 +79,11 @@ static void graph_launch(struct sketch *sketch, uint32_t stream)
     for (node.node = 1; node.node < 4; node.node++) {
         node.start_ns += node.node == 2 ? 0 : 3000;
         node.end_ns = node.start_ns + 3000;
-        require(!array_push(&trace->ops, node));
+        array_push(&trace->ops, node);
     }
     for (size_t i = 0; i < LENGTH(diamond); i++)
-        require(!array_push(&trace->edges, (struct edge){first + diamond[i][0],
-                                                         first + diamond[i][1], EDGE_GRAPH}));
+        array_push(&trace->edges,
+                   (struct edge){first + diamond[i][0], first + diamond[i][1], EDGE_GRAPH});
     sketch->stream_ready_ns.items[stream] = node.end_ns;
 }
 
@@ -129,8 +129,7 @@ static void random_traces_come_back(void **state)
                 sketch_stream(&sketch, process, 7 + kind, kind);
             work_add(&sketch, &random, 3 * process);
         }
-        require(!array_push(&sketch.trace->edges,
-                            (struct edge){0, sketch.trace->ops.count - 1, EDGE_DATA}));
+        array_push(&sketch.trace->edges, (struct edge){0, sketch.trace->ops.count - 1, EDGE_DATA});
         assert_int_equal(round_trip_check(sketch_finish(&sketch)), (1 << EDGE_KINDS) - 1);
     }
 }
@@ -145,7 +144,7 @@ static void extreme_times_and_ops_without_calls_come_back(void **state)
     op.start_ns = -TRACE_TIME_LIMIT_NS;
     op.end_ns = TRACE_TIME_LIMIT_NS - 1;
     for (int i = 0; i < 300; i++)
-        require(!array_push(&sketch.trace->ops, op));
+        array_push(&sketch.trace->ops, op);
     sketch.now_ns = TRACE_TIME_LIMIT_NS - 9999;
     sketch_kernel(&sketch, op.stream, "last", 1, 1);
     round_trip_check(sketch_finish(&sketch));

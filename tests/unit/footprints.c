@@ -1,32 +1,32 @@
 /* The parts of finding footprints that need no GPU. */
 #include "base/random.h"
-#include "footprint/code.h"
-#include "footprint/footprint.h"
-#include "footprint/operand.h"
+#include "replay/footprint/code.h"
+#include "replay/footprint/footprint.h"
+#include "replay/footprint/operand.h"
 #include "support/unit.h"
 
 enum {
     ROUNDS = 500,
     SPAN = 2048,
-    DEEDS = 3,
+    CAPTURED_OPS = 3,
     BASE = 1 << 20,
     REGION_BYTES = 1 << 16,
 };
 
 /* What is said of each byte: that it may be, and that it is, accessed in some ways. */
 struct picture {
-    uint8_t may[DEEDS][SPAN], is[DEEDS][SPAN];
+    uint8_t may[CAPTURED_OPS][SPAN], is[CAPTURED_OPS][SPAN];
 };
 
-static struct picture picture_of(const touch_array *touches)
+static struct picture picture_of(const mem_access_array *mem_accesses)
 {
     struct picture picture = {0};
 
-    array_each (touch, touches) {
-        require(touch->size_bytes > 0 && touch_end(touch) <= SPAN);
-        for (uint64_t at = touch->address; at < touch_end(touch); at++) {
-            picture.may[touch->deed][at] |= touch->access;
-            picture.is[touch->deed][at] |= touch->exact ? touch->access : 0;
+    array_each (mem_access, mem_accesses) {
+        require(mem_access->size_bytes > 0 && mem_access_end(mem_access) <= SPAN);
+        for (uint64_t at = mem_access->address; at < mem_access_end(mem_access); at++) {
+            picture.may[mem_access->captured_op][at] |= mem_access->access;
+            picture.is[mem_access->captured_op][at] |= mem_access->exact ? mem_access->access : 0;
         }
     }
     return picture;
@@ -38,54 +38,59 @@ static void settling_keeps_what_is_said_of_each_byte(void **state)
 
     (void)state;
     for (int round = 0; round < ROUNDS; round++) {
-        touch_array touches = {0};
+        mem_access_array mem_accesses = {0};
 
         for (uint32_t left = random_below(&random, 30); left; left--)
-            require(!array_push(&touches, (struct touch){random_below(&random, 60),
-                                                         1 + random_below(&random, 20),
-                                                         random_below(&random, DEEDS),
-                                                         1 + random_below(&random, ACCESS_ALL),
-                                                         random_below(&random, 2)}));
+            array_push(&mem_accesses,
+                       (struct mem_access){random_below(&random, 60), 1 + random_below(&random, 20),
+                                           random_below(&random, CAPTURED_OPS),
+                                           1 + random_below(&random, ACCESS_ALL),
+                                           random_below(&random, 2)});
 
-        struct picture before = picture_of(&touches);
+        struct picture before = picture_of(&mem_accesses);
 
-        require(!touches_settle(&touches));
+        mem_accesses_settle(&mem_accesses);
 
-        struct picture after = picture_of(&touches);
+        struct picture after = picture_of(&mem_accesses);
 
         assert_memory_equal(before.may, after.may, sizeof before.may);
-        array_each (touch, &touches) {
-            for (uint64_t at = touch->address; at < touch_end(touch); at++)
-                assert_int_equal(touch->exact, before.is[touch->deed][at] == touch->access);
-            if (touch == touches.items || touch[-1].deed < touch->deed)
+        array_each (mem_access, &mem_accesses) {
+            for (uint64_t at = mem_access->address; at < mem_access_end(mem_access); at++)
+                assert_int_equal(mem_access->exact,
+                                 before.is[mem_access->captured_op][at] == mem_access->access);
+            if (mem_access == mem_accesses.items ||
+                mem_access[-1].captured_op < mem_access->captured_op)
                 continue;
-            require(touch[-1].deed == touch->deed && touch_end(touch - 1) <= touch->address);
-            require(touch_end(touch - 1) < touch->address || touch[-1].access != touch->access ||
-                    touch[-1].exact != touch->exact);
+            require(mem_access[-1].captured_op == mem_access->captured_op &&
+                    mem_access_end(mem_access - 1) <= mem_access->address);
+            require(mem_access_end(mem_access - 1) < mem_access->address ||
+                    mem_access[-1].access != mem_access->access ||
+                    mem_access[-1].exact != mem_access->exact);
         }
-        array_free(&touches);
+        array_free(&mem_accesses);
     }
 }
 
 static void thinning_bridges_only_the_narrowest_gaps_of_a_crowded_access(void **state)
 {
-    touch_array touches = {0};
+    mem_access_array mem_accesses = {0};
 
     (void)state;
     for (uint64_t i = RANGE_LIMIT; i--;)
-        require(!array_push(&touches, (struct touch){BASE + 8 * i, 4, 0, ACCESS_WRITE, true}));
-    require(!array_push(&touches, (struct touch){100, 4, 0, ACCESS_READ, true}));
-    require(!array_push(&touches, (struct touch){105, 4, 0, ACCESS_READ, true}));
-    touches_thin(&touches);
-    assert_int_equal(touches.count, RANGE_LIMIT + 2);
+        array_push(&mem_accesses, (struct mem_access){BASE + 8 * i, 4, 0, ACCESS_WRITE, true});
+    array_push(&mem_accesses, (struct mem_access){100, 4, 0, ACCESS_READ, true});
+    array_push(&mem_accesses, (struct mem_access){105, 4, 0, ACCESS_READ, true});
+    mem_accesses_thin(&mem_accesses);
+    assert_int_equal(mem_accesses.count, RANGE_LIMIT + 2);
 
-    require(!array_push(&touches, (struct touch){BASE - 512, 4, 0, ACCESS_WRITE, true}));
-    touches_thin(&touches);
-    assert_int_equal(touches.count, 4);
-    require(touches.items[0].exact && touches.items[1].exact && touches.items[2].exact);
-    require(touches.items[3].address == BASE && !touches.items[3].exact);
-    assert_int_equal(touches.items[3].size_bytes, 8 * RANGE_LIMIT - 4);
-    array_free(&touches);
+    array_push(&mem_accesses, (struct mem_access){BASE - 512, 4, 0, ACCESS_WRITE, true});
+    mem_accesses_thin(&mem_accesses);
+    assert_int_equal(mem_accesses.count, 4);
+    require(mem_accesses.items[0].exact && mem_accesses.items[1].exact &&
+            mem_accesses.items[2].exact);
+    require(mem_accesses.items[3].address == BASE && !mem_accesses.items[3].exact);
+    assert_int_equal(mem_accesses.items[3].size_bytes, 8 * RANGE_LIMIT - 4);
+    array_free(&mem_accesses);
 }
 
 static void a_tensor_gives_the_bytes_of_its_elements(void **state)
@@ -96,7 +101,7 @@ static void a_tensor_gives_the_bytes_of_its_elements(void **state)
     for (int round = 0; round < ROUNDS; round++) {
         struct tensor tensor = {.address = 7, .row_bytes = 1 + random_below(&random, 8)};
         uint8_t expected[SPAN] = {0};
-        touch_array touches = {0};
+        mem_access_array mem_accesses = {0};
 
         for (int i = 0; i < TENSOR_AXES; i++)
             tensor.axes[i] = (struct axis){1 + random_below(&random, 4),
@@ -108,67 +113,68 @@ static void a_tensor_gives_the_bytes_of_its_elements(void **state)
                 at += (indexes >> 2 * i & 3) % tensor.axes[i].count * tensor.axes[i].stride_bytes;
             memset(expected + at, ACCESS_READ, tensor.row_bytes);
         }
-        require(!touches_add_tensor(&touches, tensor,
-                                    (struct touch){.access = ACCESS_READ, .exact = true}));
+        mem_accesses_add_tensor(&mem_accesses, tensor,
+                                (struct mem_access){.access = ACCESS_READ, .exact = true});
 
-        struct picture picture = picture_of(&touches);
+        struct picture picture = picture_of(&mem_accesses);
 
         assert_memory_equal(picture.is[0], expected, SPAN);
-        array_free(&touches);
+        array_free(&mem_accesses);
     }
 }
 
 static void a_tensor_of_too_many_rows_keeps_its_wide_gaps(void **state)
 {
     struct tensor tensor = {BASE, 4, {{3, 1 << 30}, {RANGE_LIMIT, 8}}};
-    touch_array touches = {0};
+    mem_access_array mem_accesses = {0};
 
     (void)state;
-    require(!touches_add_tensor(&touches, tensor, (struct touch){.access = 1, .exact = true}));
-    assert_int_equal(touches.count, 3);
-    array_each (touch, &touches)
-        require(!touch->exact && touch->size_bytes == 8 * RANGE_LIMIT - 4);
-    array_free(&touches);
+    mem_accesses_add_tensor(&mem_accesses, tensor, (struct mem_access){.access = 1, .exact = true});
+    assert_int_equal(mem_accesses.count, 3);
+    array_each (mem_access, &mem_accesses)
+        require(!mem_access->exact && mem_access->size_bytes == 8 * RANGE_LIMIT - 4);
+    array_free(&mem_accesses);
 }
 
 static void shifts_move_what_they_cover_and_drop_the_rest(void **state)
 {
     shift_array shifts = {0};
-    touch_array touches = {0};
+    mem_access_array mem_accesses = {0};
 
     (void)state;
-    require(!array_push(&shifts, (struct shift){300, 400, (uint64_t)-250}) &&
-            !array_push(&shifts, (struct shift){100, 200, 1000}) &&
-            !array_push(&shifts, (struct shift){120, 130, 1000}));
+    array_push(&shifts, (struct shift){300, 400, (uint64_t)-250});
+    array_push(&shifts, (struct shift){100, 200, 1000});
+    array_push(&shifts, (struct shift){120, 130, 1000});
     shifts_settle(&shifts);
-    require(
-        !touches_add_shifted(&touches, (struct touch){.address = 90, .size_bytes = 220}, &shifts) &&
-        !touches_add_shifted(&touches, (struct touch){.address = 200, .size_bytes = 100}, &shifts));
-    assert_int_equal(touches.count, 2);
-    require(touches.items[0].address == 1100 && touches.items[0].size_bytes == 100);
-    require(touches.items[1].address == 50 && touches.items[1].size_bytes == 10);
+    mem_accesses_add_shifted(&mem_accesses, (struct mem_access){.address = 90, .size_bytes = 220},
+                             &shifts);
+    mem_accesses_add_shifted(&mem_accesses, (struct mem_access){.address = 200, .size_bytes = 100},
+                             &shifts);
+    assert_int_equal(mem_accesses.count, 2);
+    require(mem_accesses.items[0].address == 1100 && mem_accesses.items[0].size_bytes == 100);
+    require(mem_accesses.items[1].address == 50 && mem_accesses.items[1].size_bytes == 10);
     array_free(&shifts);
-    array_free(&touches);
+    array_free(&mem_accesses);
 }
 
 static uint32_t stride_unit_bytes = 16;
 
 /* As driver 580 does on an H100. */
-static bool encode(const struct specimen *specimen, uint8_t bytes[DESCRIPTOR_BYTES])
+static bool encode(const struct sample_tensor *sample, uint8_t bytes[DESCRIPTOR_BYTES])
 {
     static const uint32_t types[] = {0,     0x80,  0x100, 0x180, 0x200,   0x280,  0x300,
                                      0x380, 0x480, 0x500, 0x400, 0x10380, 0x10400};
     uint32_t words[DESCRIPTOR_BYTES / 4] = {
-        (uint32_t)specimen->address,
-        (uint32_t)(specimen->address >> 32),
-        (specimen->rank - 1) << 4 | types[specimen->type] | specimen->interleave << 11,
-        [13] = (specimen->box_width - 1) << 24,
+        (uint32_t)sample->address,
+        (uint32_t)(sample->address >> 32),
+        (sample->rank - 1) << 4 | types[sample->type] | sample->interleave << 11,
+        [13] = (sample->box_width - 1) << 24,
     };
 
-    for (uint32_t i = 0; i < specimen->rank; i++) {
-        words[8 + i] = (uint32_t)specimen->counts[i] - 1;
+    for (uint32_t i = 0; i < sample->rank; i++) {
+        words[8 + i] = (uint32_t)sample->counts[i] - 1;
         if (i)
-            words[2 + i] = (uint32_t)(specimen->strides_bytes[i - 1] / stride_unit_bytes);
+            words[2 + i] = (uint32_t)(sample->strides_bytes[i - 1] / stride_unit_bytes);
     }
     memcpy(bytes, words, sizeof words);
     return true;
@@ -189,21 +195,21 @@ static operand_array operands_in(const void *descriptor)
     descriptor_learn(&layout, encode, BASE);
     memcpy(&arguments[6], descriptor, DESCRIPTOR_BYTES);
     memcpy(&arguments[22], descriptor, DESCRIPTOR_BYTES);
-    require(!operands_find(&operands, &layout, &capture, (uint8_t *)arguments, sizeof arguments));
+    operands_find(&operands, &layout, &capture, (uint8_t *)arguments, sizeof arguments);
     return operands;
 }
 
-static operand_array operands_of(const struct specimen *specimen)
+static operand_array operands_of(const struct sample_tensor *sample)
 {
     uint8_t descriptor[DESCRIPTOR_BYTES];
 
-    encode(specimen, descriptor);
+    encode(sample, descriptor);
     return operands_in(descriptor);
 }
 
-static void operand_check(const struct specimen *specimen, struct tensor expected, bool whole)
+static void operand_check(const struct sample_tensor *sample, struct tensor expected, bool whole)
 {
-    operand_array operands = operands_of(specimen);
+    operand_array operands = operands_of(sample);
 
     require(operands.count == 1);
     assert_memory_equal(&operands.items->tensor, &expected, sizeof expected);
@@ -213,7 +219,7 @@ static void operand_check(const struct specimen *specimen, struct tensor expecte
 
 static void descriptors_are_bounded_or_get_their_allocation(void **state)
 {
-    struct specimen halves = {BASE + 64, 6, 3, 0, 8, {40, 10, 100}, {80, 1024}};
+    struct sample_tensor halves = {BASE + 64, 6, 3, 0, 8, {40, 10, 100}, {80, 1024}};
     const struct tensor rest = {.address = BASE + 64, .row_bytes = 2 * REGION_BYTES - 64};
 
     (void)state;
@@ -247,12 +253,12 @@ static void only_a_dense_product_that_shows_poison_loses_an_idle_operand(void **
         for (int sensitive = 0; sensitive < 2; sensitive++) {
             struct evidence evidence = {.uses = USES_MAP_LOADS | USES_MAP_STORES,
                                         .dense = dense,
-                                        .tried = true,
+                                        .probed = true,
                                         .sensitive = sensitive};
-            struct touch touch = operand_judge(&operand, evidence);
+            struct mem_access mem_access = operand_judge(&operand, evidence);
 
-            assert_int_equal(touch.access, dense && sensitive ? 0 : ACCESS_READ);
-            assert_false(touch.exact);
+            assert_int_equal(mem_access.access, dense && sensitive ? 0 : ACCESS_READ);
+            assert_false(mem_access.exact);
         }
     }
 }
@@ -265,7 +271,8 @@ static void another_layout_is_not_mistaken_for_the_known_one(void **state)
     assert_true(descriptor_learn(&layout, encode, BASE));
     stride_unit_bytes = 32;
     assert_false(descriptor_learn(&layout, encode, BASE));
-    assert_int_equal(operands_of(&(struct specimen){BASE, 0, 2, 0, 16, {64, 2}, {128}}).count, 0);
+    assert_int_equal(operands_of(&(struct sample_tensor){BASE, 0, 2, 0, 16, {64, 2}, {128}}).count,
+                     0);
     stride_unit_bytes = 16;
 }
 
@@ -274,25 +281,24 @@ static void a_change_that_no_footprint_explains_is_told(void **state)
     struct piece pieces[] = {{NONE}, {0}, {1}, {2}, {0}, {NONE}};
     struct blob blobs[] = {{3L * CHUNK_BYTES, 0}, {3L * CHUNK_BYTES, 3}};
     struct region region = {.address = BASE, .size_bytes = blobs->size_bytes, .after = 1};
-    struct touch touches[] = {{BASE + 9, 1, 0, ACCESS_ATOMIC, true},
-                              {BASE + 2 * CHUNK_BYTES, 8, 0, ACCESS_READ, true}};
+    struct mem_access mem_accesses[] = {{BASE + 9, 1, 0, ACCESS_ATOMIC, true},
+                                        {BASE + 2 * CHUNK_BYTES, 8, 0, ACCESS_READ, true}};
     struct capture capture = {.pieces = {pieces, LENGTH(pieces), 0},
                               .blobs = {blobs, LENGTH(blobs), 0},
                               .regions = {&region, 1, 0},
-                              .touches = {touches, LENGTH(touches), 0}};
+                              .mem_accesses = {mem_accesses, LENGTH(mem_accesses), 0}};
     struct trace trace = {.capture = &capture};
     struct warnings warnings = {0};
-    struct error err = {0};
 
     (void)state;
-    require_ok(!footprints_doubt(&trace, &warnings, &err), &err);
+    footprints_warn(&trace, &warnings);
     require(warnings.texts.count == 1);
-    assert_contains(warnings.texts.items[0], "in 1 of the MiB");
+    assert_contains(warnings.texts.items[0], "in 1 block of 1 MiB");
     assert_contains(warnings.texts.items[0], "0x300000");
     warnings_free(&warnings);
 
-    touches[1].access = ACCESS_WRITE;
-    require_ok(!footprints_doubt(&trace, &warnings, &err), &err);
+    mem_accesses[1].access = ACCESS_WRITE;
+    footprints_warn(&trace, &warnings);
     assert_int_equal(warnings.texts.count, 0);
 }
 

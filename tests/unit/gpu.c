@@ -1,8 +1,8 @@
 /* GPU profiles and occupancy. */
 #include <unistd.h>
 
-#include "model/gpu.h"
-#include "model/occupancy.h"
+#include "model/sim/gpu_profile.h"
+#include "model/sim/occupancy.h"
 #include "support/unit.h"
 
 static const char H100[] = "NVIDIA H100 80GB HBM3";
@@ -51,7 +51,10 @@ static void test_missing_costs_are_the_builtin_ones(void **state)
     (void)state;
     gpu_profile_builtin(&builtin, H100, NULL);
     assert_true(builtin.measured);
-    require_ok(!profile_from(&read, "# mine\r\n hop_ns=7\r\n\nname = NVIDIA H100 80GB HBM3", &err),
+    require_ok(!profile_from(&read,
+                             "\xef\xbb\xbf# mine\r\n HOP_NS=\"7\" # or 8\r\n\nname "
+                             "=\u00a0NVIDIA\u00a0H100 80GB HBM3 # ours",
+                             &err),
                &err);
     assert_int_equal(read.hop_ns, 7);
     assert_int_equal(read.launch_ns, builtin.launch_ns);
@@ -60,7 +63,7 @@ static void test_missing_costs_are_the_builtin_ones(void **state)
 static void test_bad_profiles_are_refused(void **state)
 {
     static const char *const cases[][2] = {
-        {"", "names no card"},
+        {"", "names no GPU"},
         {"name = x\nlaunch_ns 3", "line 2: expected"},
         {"name = x\nlaunch_ns = -1", "launch_ns must be"},
         {"name = x\nupload_bytes_per_s = 0", "upload_bytes_per_s must be"},

@@ -1,7 +1,9 @@
 #include "support/unit.h"
 
-#include "model/issue.h"
-#include "model/steps.h"
+#include "base/text.h"
+#include "model/graph/dependencies.h"
+#include "model/graph/issue_order.h"
+#include "model/graph/steps/steps.h"
 #include "support/listing.h"
 #include "support/oracle.h"
 #include "support/random_trace.h"
@@ -104,6 +106,8 @@ static void a_full_queue_is_not_host_work(void **state)
 
     assert_int_equal(last->end_ns - last->start_ns, 50000);
     assert_int_equal(graph->commands.items[2999].cost_ns, SKETCH_CALL_NS);
+    assert_true(graph->commands.items[2999].flags & COMMAND_QUEUE_FULL);
+    assert_false(graph->commands.items[500].flags & COMMAND_QUEUE_FULL);
     both_free(graph);
 }
 
@@ -153,7 +157,6 @@ static void a_hand_off_is_waiting_and_not_work(void **state)
 {
     struct sketch sketch = sketch_with_streams();
     struct issue_order order;
-    struct error err = {0};
 
     (void)state;
     sketch_kernel(&sketch, 0, "forward", 1, 1000);
@@ -170,15 +173,106 @@ static void a_hand_off_is_waiting_and_not_work(void **state)
     assert_string_equal(graph_listing(graph), "forward@7 g0 T1: t0 backward@7 g1 T0: t1 update@8");
     assert_int_equal(graph->commands.items[3].gap_ns, 30000);
     assert_int_equal(graph->commands.items[6].gap_ns, 20000);
-    require_ok(!issue_order_build(&order, graph, &err), &err);
+    issue_order_build(&order, graph);
     require(order.after);
     assert_int_equal(order.first[1], 2);
     assert_int_equal(order.next[1], 5);
-    assert_int_equal(order.after[2].subject, 1);
+    assert_int_equal(order.after[2].operand, 1);
     assert_int_equal(order.after[3].stream, 0);
     assert_int_equal(order.after[6].stream, NONE);
     issue_order_free(&order);
     both_free(graph);
+}
+
+/* Checks GRAPH's edges, each written as its source, a letter for its kind and its target. The
+ * letter is a capital if the edge is guaranteed. Frees GRAPH and its trace. */
+static void edges_check(struct graph *graph, const char *expected)
+{
+    struct dep_graph deps = dep_graph_build(graph);
+    struct text_buffer buffer;
+    FILE *out = text_buffer_open(&buffer);
+
+    for (uint32_t node = 0; node < deps.node_count; node++)
+        dep_each (edge, &deps, node)
+            fprintf(out, "%s%u%c%u", edge == deps.edges.items ? "" : " ", edge->from,
+                    (edge->guaranteed ? "SEWHGC" : "sewhgc")[edge->kind], node);
+
+    char *listing = text_buffer_close(&buffer);
+
+    assert_string_equal(listing, expected);
+    free(listing);
+    dep_graph_free(&deps);
+    both_free(graph);
+}
+
+static void streams_events_and_host_waits_have_their_edges(void **state)
+{
+    struct sketch sketch = sketch_with_streams();
+
+    (void)state;
+    sketch_kernel(&sketch, 0, "a", 1, 1000);
+
+    uint32_t record = sketch_record(&sketch, 0);
+
+    sketch_kernel(&sketch, 1, "b", 1, 1000);
+    sketch_wait(&sketch, 1, record);
+    sketch_sync_event(&sketch, record);
+    sketch_sync(&sketch, 1);
+    sketch_sync(&sketch, NONE);
+    sketch_kernel(&sketch, 0, "c", 1, 1000);
+    sketch_sync(&sketch, NONE);
+    edges_check(graph_of(&sketch), "0S1 2S3 1E3 1W4 3W5 1W6 3W6 1S7 6W8 7W8");
+}
+
+static void a_device_sync_only_happens_to_cover_another_threads_work(void **state)
+{
+    struct sketch sketch = sketch_with_streams();
+
+    (void)state;
+    sketch_kernel(&sketch, 0, "forward", 1, 1000);
+    sketch.thread = sketch_thread(&sketch, 0);
+    sketch_kernel(&sketch, 1, "backward", 1, 1000);
+    last_call(&sketch)->owner = 0;
+    sketch.thread = 0;
+    sketch_sync(&sketch, NONE);
+
+    struct graph *graph = graph_of(&sketch);
+
+    assert_string_equal(graph_listing(graph), "forward@7 g0 T1: t0 backward@8 g1 T0: t1 d@7");
+    edges_check(graph, "1H2 4H5 0W6 3w6");
+}
+
+static void a_cuda_graph_has_graph_edges(void **state)
+{
+    struct sketch sketch = sketch_with_streams();
+
+    (void)state;
+    sketch_kernel(&sketch, 0, "before", 1, 1000);
+
+    uint32_t first = sketch_kernel(&sketch, 0, "node", 1, 1000);
+
+    last_call(&sketch)->role = CALL_GRAPH_LAUNCH;
+    sketch.trace->ops.items[first].node = 0;
+    sketch_kernel(&sketch, 0, "after", 1, 1000);
+
+    struct graph *graph = graph_of(&sketch);
+
+    assert_string_equal(graph_listing(graph), "before@7 [7 node@7 ] after@7");
+    edges_check(graph, "0S1 1G2 2G3 3S4");
+}
+
+static void a_collective_is_a_barrier_between_its_members(void **state)
+{
+    struct sketch sketch = sketch_with_streams();
+    uint32_t ops[2] = {sketch_kernel(&sketch, 0, "nccl", 1, 50000)};
+
+    (void)state;
+    sketch.thread = sketch_thread(&sketch, sketch_process(&sketch, 1, 1));
+    ops[1] =
+        sketch_kernel(&sketch, sketch_stream(&sketch, 1, 7, STREAM_NON_BLOCKING), "nccl", 1, 50000);
+    array_push(&sketch.trace->collectives, (struct collective){0});
+    sketch.trace->ops.items[ops[0]].collective = sketch.trace->ops.items[ops[1]].collective = 0;
+    edges_check(graph_of(&sketch), "2C0 2C1 0C2 1C2");
 }
 
 static void a_thread_without_steps_follows_the_worker(void **state)
@@ -217,13 +311,13 @@ static void an_op_with_no_call_keeps_its_place_on_its_stream(void **state)
     lost.name = names_add(&sketch.trace->names, "lost");
     lost.start_ns = sketch.stream_ready_ns.items[0];
     lost.end_ns = sketch.stream_ready_ns.items[0] += 1000;
-    require(!array_push(&sketch.trace->ops, lost));
+    array_push(&sketch.trace->ops, lost);
     sketch_kernel(&sketch, 0, "b", 1, 1000);
 
     struct graph *graph = graph_of(&sketch);
 
     assert_string_equal(graph_listing(graph), "a@7 lost@7 b@7");
-    assert_true(graph->commands.items[1].flags & COMMAND_RELEASED);
+    assert_true(graph->commands.items[1].flags & COMMAND_INFERRED_LAUNCH);
     assert_int_equal(graph->commands.items[1].gap_ns, 0);
     both_free(graph);
 }
@@ -263,12 +357,11 @@ static void nodes_launch(struct sketch *sketch, const uint32_t streams[4], bool 
         op.stream = streams[i];
         op.call = call;
         op.node = i;
-        require(!array_push(&sketch->trace->ops, op));
+        array_push(&sketch->trace->ops, op);
     }
     for (size_t i = 0; as_diamond && i < LENGTH(diamond); i++)
-        require(
-            !array_push(&sketch->trace->edges,
-                        (struct edge){first + diamond[i][0], first + diamond[i][1], EDGE_GRAPH}));
+        array_push(&sketch->trace->edges,
+                   (struct edge){first + diamond[i][0], first + diamond[i][1], EDGE_GRAPH});
 }
 
 static void a_graph_launch_takes_few_streams_and_reuses_them(void **state)
@@ -321,7 +414,7 @@ static void assert_unsound(const struct graph *graph, uint32_t index, struct com
                            const char *fault)
 {
     struct error err = {0};
-    struct graph *copy = graph_copy(graph, &err);
+    struct graph *copy = graph_copy(graph);
 
     require_ok(copy && !graph_check(copy, &err), &err);
     copy->commands.items[index] = damaged;
@@ -344,9 +437,9 @@ static void the_check_finds_broken_rules(void **state)
     assert_unsound(graph, 2, command_implicit(begin, COMMAND_LAUNCH, 0, 3), "a second time");
     assert_unsound(graph, 2, command_implicit(begin, COMMAND_STREAM_SYNC, 0, NONE), "not belong");
     assert_unsound(graph, 3, command_implicit(begin, COMMAND_LAUNCH, 1, 1), "before that has");
-    assert_unsound(graph, 8, command_implicit(begin, COMMAND_STREAM_WAIT, 0, fork->subject),
+    assert_unsound(graph, 8, command_implicit(begin, COMMAND_STREAM_WAIT, 0, fork->operand),
                    "not joined back");
-    assert_unsound(graph, 10, command_implicit(begin, COMMAND_EVENT_SYNC, NONE, fork->subject),
+    assert_unsound(graph, 10, command_implicit(begin, COMMAND_EVENT_SYNC, NONE, fork->operand),
                    "across the edge");
     assert_unsound(graph, 10, command_implicit(begin, COMMAND_TAKE, NONE, 0), "before it is given");
     assert_unsound(graph, 10, (struct command){.gap_ns = INT64_MAX}, "century");
@@ -392,6 +485,10 @@ int main(void)
         cmocka_unit_test(a_loop_of_queries_is_one_wait),
         cmocka_unit_test(the_legacy_stream_waits_through_events),
         cmocka_unit_test(a_hand_off_is_waiting_and_not_work),
+        cmocka_unit_test(streams_events_and_host_waits_have_their_edges),
+        cmocka_unit_test(a_device_sync_only_happens_to_cover_another_threads_work),
+        cmocka_unit_test(a_cuda_graph_has_graph_edges),
+        cmocka_unit_test(a_collective_is_a_barrier_between_its_members),
         cmocka_unit_test(a_thread_without_steps_follows_the_worker),
         cmocka_unit_test(an_op_with_no_call_keeps_its_place_on_its_stream),
         cmocka_unit_test(ops_with_no_calls_at_all_keep_their_times),

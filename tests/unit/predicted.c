@@ -1,7 +1,7 @@
 /* A run that is written as a trace must be the same program again. */
 #include "support/unit.h"
 
-#include "model/simulate.h"
+#include "model/sim/simulate.h"
 #include "support/options.h"
 #include "support/oracle.h"
 #include "support/random_trace.h"
@@ -59,7 +59,7 @@ static void assert_same_figures(const struct round_trip *trip)
     struct summary of_run, of_trace;
 
     require_ok(!summary_of_run(&of_run, trip->run, trip->changed, NULL, &err), &err);
-    require_ok(!summary_of_trace(&of_trace, trip->predicted, NULL, &err), &err);
+    summary_of_trace(&of_trace, trip->predicted, NULL);
     assert_int_equal(trip->predicted->ops.count, trip->changed->tasks.count);
     assert_int_equal(of_trace.span_ns, of_run.span_ns);
     assert_int_equal(of_trace.steps, of_run.steps);
@@ -98,9 +98,9 @@ static bool guesses_differ(const struct round_trip *trip)
 {
     array_each (before, &trip->changed->commands)
         array_each (after, &trip->rebuilt->commands)
-            if (before->flags & after->flags & COMMAND_RELEASED &&
+            if (before->flags & after->flags & COMMAND_INFERRED_LAUNCH &&
                 before->thread != after->thread &&
-                before->subject == task_of(&trip->predicted->ops.items[after->subject]))
+                before->operand == task_of(&trip->predicted->ops.items[after->operand]))
                 return true;
     return stepless_wakes_count(trip->rebuilt) < stepless_wakes_count(trip->changed);
 }

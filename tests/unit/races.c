@@ -1,8 +1,8 @@
-/* The races of small programs, their doubts, delays and fixes, and their needless waits. */
+/* The races of small programs, their uncertainties, delays and fixes, and their needless waits. */
 #include "support/unit.h"
 
 #include "base/time.h"
-#include "model/simulate.h"
+#include "model/sim/simulate.h"
 #include "report/races.h"
 #include "support/options.h"
 #include "support/random_trace.h"
@@ -19,7 +19,7 @@ enum {
 #define KERNEL_NS (200 * NS_PER_US)
 #define BUFFER(n) (SKETCH_DEVICE + BUFFER_BYTES * (uint64_t)(n))
 
-struct study {
+struct race_case {
     struct trace *trace;
     struct model *model;
     struct races races;
@@ -53,7 +53,7 @@ static void word_act(struct sketch *sketch, const char *word, uint32_t *event)
 
 /* Runs SCRIPT in each step, on streams with the ids 10 to 12, and captures two steps. A step's
  * range opens late if the script has the word `((`. */
-static struct study study_new(const char *script)
+static struct race_case study_new(const char *script)
 {
     struct sketch sketch = sketch_new();
     uint32_t event = NONE;
@@ -73,51 +73,51 @@ static struct study study_new(const char *script)
         sketch_range(&sketch, "step", start_ns);
     }
 
-    struct study study = {.trace = sketch_finish(&sketch)};
+    struct race_case checked = {.trace = sketch_finish(&sketch)};
 
-    sketch_capture(study.trace, FIRST_CAPTURED, 2);
-    return study;
+    sketch_capture(checked.trace, FIRST_CAPTURED, 2);
+    return checked;
 }
 
-static void touches(struct study *study, const char *name, unsigned access, int buffer)
+static void mem_accesses(struct race_case *checked, const char *name, unsigned access, int buffer)
 {
-    sketch_touches(study->trace, name, access, BUFFER(buffer), BUFFER_BYTES);
+    sketch_mem_accesses(checked->trace, name, access, BUFFER(buffer), BUFFER_BYTES);
 }
 
-static void study_run(struct study *study)
+static void study_run(struct race_case *checked)
 {
     struct error err = {0};
 
-    study->model = sketch_model(study->trace);
-    require_ok(!races_find(&study->races, study->model, 8, &err), &err);
+    checked->model = sketch_model(checked->trace);
+    require_ok(!races_find(&checked->races, checked->model, 8, &err), &err);
 }
 
 /* A writes what B reads. */
-static struct study handover_study(const char *script, unsigned reading)
+static struct race_case handover_study(const char *script, unsigned reading)
 {
-    struct study study = study_new(script);
+    struct race_case checked = study_new(script);
 
-    touches(&study, "A", ACCESS_WRITE, 0);
-    touches(&study, "B", reading, 0);
-    study_run(&study);
-    return study;
+    mem_accesses(&checked, "A", ACCESS_WRITE, 0);
+    mem_accesses(&checked, "B", reading, 0);
+    study_run(&checked);
+    return checked;
 }
 
-static void study_free(struct study *study)
+static void report_data_free(struct race_case *checked)
 {
-    races_free(&study->races);
-    sketch_model_free(study->model);
+    races_free(&checked->races);
+    sketch_model_free(checked->model);
 }
 
-static const struct race *only_race(const struct study *study)
+static const struct race *only_race(const struct race_case *checked)
 {
-    require(study->races.races.count == 1);
-    return study->races.races.items;
+    require(checked->races.races.count == 1);
+    return checked->races.races.items;
 }
 
-static bool unchecked_has(const struct study *study, const char *part)
+static bool unchecked_has(const struct race_case *checked, const char *part)
 {
-    array_each (text, &study->races.unchecked.texts)
+    array_each (text, &checked->races.unchecked.texts)
         if (strstr(*text, part))
             return true;
     return false;
@@ -133,35 +133,36 @@ static void a_missing_wait_is_one_race_with_its_delay_and_cost(void **state)
     (void)state;
 
     /* B runs after A only because C takes as long. The fix then costs next to nothing. */
-    struct study study = handover_study("A0 C1 B1 d0", ACCESS_READ);
-    const struct race *race = only_race(&study);
+    struct race_case checked = handover_study("A0 C1 B1 d0", ACCESS_READ);
+    const struct race *race = only_race(&checked);
 
-    assert_true(races_proven(&study.races));
+    assert_true(races_proven(&checked.races));
     assert_int_equal(race->pair_count, 2);
-    assert_int_equal(race->conflict.first, sketch_deed(study.trace, "A", 1));
-    assert_int_equal(race->conflict.second, sketch_deed(study.trace, "B", 1));
+    assert_int_equal(race->conflict.first, sketch_captured_op(checked.trace, "A", 1));
+    assert_int_equal(race->conflict.second, sketch_captured_op(checked.trace, "B", 1));
     assert_int_equal(race->conflict.size_bytes, BUFFER_BYTES);
     assert_true(race->flips);
     assert_near(race->delay_ns, 2 * KERNEL_NS);
     assert_true(race->cost_ns < KERNEL_NS / 10);
-    study_free(&study);
+    report_data_free(&checked);
 
-    study = handover_study("A0 B1 d0", ACCESS_READ);
-    assert_near(only_race(&study)->cost_ns, KERNEL_NS);
-    study_free(&study);
+    checked = handover_study("A0 B1 d0", ACCESS_READ);
+    assert_near(only_race(&checked)->cost_ns, KERNEL_NS);
+    report_data_free(&checked);
 }
 
-static bool delay_flips(const struct study *study, const struct race *race, int64_t delay_ns)
+static bool delay_flips(const struct race_case *checked, const struct race *race, int64_t delay_ns)
 {
-    const struct deed *deeds = study->trace->capture->deeds.items;
-    uint32_t first = deeds[race->conflict.first].op, second = deeds[race->conflict.second].op;
+    const struct captured_op *captured_ops = checked->trace->capture->captured_ops.items;
+    uint32_t first = captured_ops[race->conflict.first].op,
+             second = captured_ops[race->conflict.second].op;
     struct error err = {0};
     char options[64];
 
     snprintf(options, sizeof options, "--delay sql:id=%u=%ldns", first, delay_ns);
 
-    struct graph *graph = graph_with_options(study->model, options, NULL, &err);
-    struct run *run = graph ? simulate_graph(study->model, graph, &err) : NULL;
+    struct graph *graph = graph_with_options(checked->model, options, NULL, &err);
+    struct run *run = graph ? simulate_graph(checked->model, graph, &err) : NULL;
 
     require_ok(run, &err);
 
@@ -176,32 +177,34 @@ static void the_delay_is_the_smallest(void **state)
 {
     (void)state;
 
-    struct study study = handover_study("A0 C1 D1 B1 d0", ACCESS_READ);
-    const struct race *race = only_race(&study);
+    struct race_case checked = handover_study("A0 C1 D1 B1 d0", ACCESS_READ);
+    const struct race *race = only_race(&checked);
 
-    assert_true(delay_flips(&study, race, race->delay_ns));
-    assert_false(delay_flips(&study, race, race->delay_ns - 2 * NS_PER_US));
-    study_free(&study);
+    assert_true(delay_flips(&checked, race, race->delay_ns));
+    assert_false(delay_flips(&checked, race, race->delay_ns - 2 * NS_PER_US));
+    report_data_free(&checked);
 }
 
 static void the_delay_is_that_of_a_typical_step(void **state)
 {
     (void)state;
 
-    struct study study = study_new("A0 C1 B1 d0");
+    struct race_case checked = study_new("A0 C1 B1 d0");
 
-    touches(&study, "A", ACCESS_WRITE, 0);
-    touches(&study, "B", ACCESS_READ, 0);
-    study.model = sketch_model(study.trace);
+    mem_accesses(&checked, "A", ACCESS_WRITE, 0);
+    mem_accesses(&checked, "B", ACCESS_READ, 0);
+    checked.model = sketch_model(checked.trace);
     for (uint32_t nth = 0; nth < 2; nth++) {
-        uint32_t op = study.trace->capture->deeds.items[sketch_deed(study.trace, "C", nth)].op;
+        uint32_t op =
+            checked.trace->capture->captured_ops.items[sketch_captured_op(checked.trace, "C", nth)]
+                .op;
 
-        study.model->graph->tasks.items[op].duration_ns *= 10;
+        checked.model->graph->tasks.items[op].duration_ns *= 10;
     }
-    require(!races_find(&study.races, study.model, 1, &(struct error){0}));
-    assert_near(only_race(&study)->delay_ns, 2 * KERNEL_NS);
-    assert_true(only_race(&study)->replay_delay_ns > 11 * KERNEL_NS);
-    study_free(&study);
+    require(!races_find(&checked.races, checked.model, 1, &(struct error){0}));
+    assert_near(only_race(&checked)->delay_ns, 2 * KERNEL_NS);
+    assert_true(only_race(&checked)->replay_delay_ns > 11 * KERNEL_NS);
+    report_data_free(&checked);
 }
 
 static void every_kind_of_wait_repairs_it(void **state)
@@ -219,12 +222,12 @@ static void every_kind_of_wait_repairs_it(void **state)
     (void)state;
     for (size_t i = 0; i < LENGTH(repaired) + LENGTH(broken); i++) {
         bool racy = i >= LENGTH(repaired);
-        struct study study =
+        struct race_case checked =
             handover_study(racy ? broken[i - LENGTH(repaired)] : repaired[i], ACCESS_READ);
 
-        assert_int_equal(study.races.races.count, racy);
-        assert_int_equal(study.races.certain, racy);
-        study_free(&study);
+        assert_int_equal(checked.races.races.count, racy);
+        assert_int_equal(checked.races.certain, racy);
+        report_data_free(&checked);
     }
 }
 
@@ -232,65 +235,65 @@ static void a_race_across_the_boundary_is_fixed_in_every_step(void **state)
 {
     (void)state;
 
-    struct study study = handover_study("A0 r0 w1 B1", ACCESS_READ);
-    const struct race *race = only_race(&study);
+    struct race_case checked = handover_study("A0 r0 w1 B1", ACCESS_READ);
+    const struct race *race = only_race(&checked);
 
-    assert_int_equal(race->conflict.first, sketch_deed(study.trace, "B", 0));
-    assert_int_equal(race->conflict.second, sketch_deed(study.trace, "A", 1));
+    assert_int_equal(race->conflict.first, sketch_captured_op(checked.trace, "B", 0));
+    assert_int_equal(race->conflict.second, sketch_captured_op(checked.trace, "A", 1));
     assert_near(race->cost_ns, KERNEL_NS);
-    study_free(&study);
+    report_data_free(&checked);
 }
 
 static void an_op_between_the_steps_is_fixed_in_every_step(void **state)
 {
     (void)state;
 
-    struct study study = handover_study("A0 (( B1 d0", ACCESS_READ);
+    struct race_case checked = handover_study("A0 (( B1 d0", ACCESS_READ);
 
-    assert_int_equal(study.races.steps, 2);
-    assert_near(only_race(&study)->cost_ns, KERNEL_NS);
-    study_free(&study);
+    assert_int_equal(checked.races.steps, 2);
+    assert_near(only_race(&checked)->cost_ns, KERNEL_NS);
+    report_data_free(&checked);
 }
 
 static void neighbours_readers_and_atomics_do_not_race(void **state)
 {
     (void)state;
 
-    struct study study = study_new("A0 B1 d0");
+    struct race_case checked = study_new("A0 B1 d0");
 
-    touches(&study, "A", ACCESS_WRITE, 0);
-    touches(&study, "B", ACCESS_WRITE, 1);
+    mem_accesses(&checked, "A", ACCESS_WRITE, 0);
+    mem_accesses(&checked, "B", ACCESS_WRITE, 1);
     for (int i = 0; i < 2; i++) {
-        touches(&study, i ? "A" : "B", ACCESS_READ, 2);
-        touches(&study, i ? "A" : "B", ACCESS_ATOMIC, 3);
-        touches(&study, i ? "A" : "B", ACCESS_ATOMIC | ACCESS_READ, 4);
+        mem_accesses(&checked, i ? "A" : "B", ACCESS_READ, 2);
+        mem_accesses(&checked, i ? "A" : "B", ACCESS_ATOMIC, 3);
+        mem_accesses(&checked, i ? "A" : "B", ACCESS_ATOMIC | ACCESS_READ, 4);
     }
-    study_run(&study);
-    assert_int_equal(study.races.races.count, 0);
-    assert_true(unchecked_has(&study, "16 of the trace's 20 ops"));
-    study_free(&study);
+    study_run(&checked);
+    assert_int_equal(checked.races.races.count, 0);
+    assert_true(unchecked_has(&checked, "16 of the trace's 20 ops"));
+    report_data_free(&checked);
 }
 
 static void one_wait_is_offered_for_all_that_it_fixes(void **state)
 {
     (void)state;
 
-    struct study study = study_new("A0 B1 C1 D2 d0");
+    struct race_case checked = study_new("A0 B1 C1 D2 d0");
 
-    touches(&study, "A", ACCESS_WRITE, 0);
-    touches(&study, "B", ACCESS_READ, 0);
-    touches(&study, "C", ACCESS_READ, 0);
-    touches(&study, "D", ACCESS_READ, 0);
-    study_run(&study);
-    require(study.races.certain == 3);
+    mem_accesses(&checked, "A", ACCESS_WRITE, 0);
+    mem_accesses(&checked, "B", ACCESS_READ, 0);
+    mem_accesses(&checked, "C", ACCESS_READ, 0);
+    mem_accesses(&checked, "D", ACCESS_READ, 0);
+    study_run(&checked);
+    require(checked.races.certain == 3);
     for (int i = 0; i < 3; i++) {
-        const struct race *race = &study.races.races.items[i];
+        const struct race *race = &checked.races.races.items[i];
 
         assert_int_equal(race->conflict.second,
-                         sketch_deed(study.trace, (char[]){"BDC"[i], '\0'}, 1));
+                         sketch_captured_op(checked.trace, (char[]){"BDC"[i], '\0'}, 1));
         assert_int_equal(race->fixed_with, i == 2 ? 0 : NONE);
     }
-    study_free(&study);
+    report_data_free(&checked);
 }
 
 static void doubts_keep_a_race_from_being_certain(void **state)
@@ -298,24 +301,25 @@ static void doubts_keep_a_race_from_being_certain(void **state)
     static const struct {
         const char *script;
         unsigned reading;
-        enum doubt doubt;
+        enum uncertainty uncertainty;
     } cases[] = {
-        {"A0 B1 d0", ACCESS_READ | SKETCH_CONSERVATIVE, DOUBT_CONSERVATIVE},
-        {"A0 f0 B1 d0", ACCESS_READ, DOUBT_FREED},
-        {"A0 h0 B1 d0", ACCESS_READ, DOUBT_UNMODELLED},
-        {"A0 r0 t1 e0 t0 B1 d0", ACCESS_READ, DOUBT_THREADS},
-        {"f0 h0 A0 B1 d0", ACCESS_READ, DOUBT_NONE},
+        {"A0 B1 d0", ACCESS_READ | SKETCH_CONSERVATIVE, UNCERTAINTY_CONSERVATIVE},
+        {"A0 f0 B1 d0", ACCESS_READ, UNCERTAINTY_FREED},
+        {"A0 h0 B1 d0", ACCESS_READ, UNCERTAINTY_UNMODELLED},
+        {"A0 r0 t1 e0 t0 B1 d0", ACCESS_READ, UNCERTAINTY_THREADS},
+        {"f0 h0 A0 B1 d0", ACCESS_READ, UNCERTAINTY_NONE},
     };
 
     (void)state;
     for (size_t i = 0; i < LENGTH(cases); i++) {
-        struct study study = handover_study(cases[i].script, cases[i].reading);
+        struct race_case checked = handover_study(cases[i].script, cases[i].reading);
 
-        assert_int_equal(only_race(&study)->doubt, cases[i].doubt);
-        assert_int_equal(races_proven(&study.races), !cases[i].doubt);
-        races_note_replays(&study.races, &(struct verification){.differing_bytes = 1});
-        assert_int_equal(races_proven(&study.races), cases[i].doubt <= DOUBT_CONSERVATIVE);
-        study_free(&study);
+        assert_int_equal(only_race(&checked)->uncertainty, cases[i].uncertainty);
+        assert_int_equal(races_proven(&checked.races), !cases[i].uncertainty);
+        races_note_replays(&checked.races, &(struct verification){.differing_bytes = 1});
+        assert_int_equal(races_proven(&checked.races),
+                         cases[i].uncertainty <= UNCERTAINTY_CONSERVATIVE);
+        report_data_free(&checked);
     }
 }
 
@@ -323,77 +327,79 @@ static void an_opaque_op_races_only_possibly(void **state)
 {
     (void)state;
 
-    struct study study = study_new("A0 B1 d0");
-    struct capture *capture = study.trace->capture;
+    struct race_case checked = study_new("A0 B1 d0");
+    struct capture *capture = checked.trace->capture;
 
     for (uint32_t nth = 0; nth < 2; nth++) {
-        capture->deeds.items[sketch_deed(study.trace, "B", nth)].kind = DEED_OPAQUE;
-        capture->deeds.items[sketch_deed(study.trace, "B", nth)].reason =
+        capture->captured_ops.items[sketch_captured_op(checked.trace, "B", nth)].kind =
+            CAPTURED_OP_OPAQUE;
+        capture->captured_ops.items[sketch_captured_op(checked.trace, "B", nth)].reason =
             names_add(&capture->names, "collectives");
     }
-    touches(&study, "A", ACCESS_WRITE, 0);
-    touches(&study, "B", ACCESS_READ, 0);
-    study_run(&study);
-    assert_int_equal(only_race(&study)->doubt, DOUBT_OPAQUE);
-    assert_true(unchecked_has(&study, "collectives (2)"));
-    study_free(&study);
+    mem_accesses(&checked, "A", ACCESS_WRITE, 0);
+    mem_accesses(&checked, "B", ACCESS_READ, 0);
+    study_run(&checked);
+    assert_int_equal(only_race(&checked)->uncertainty, UNCERTAINTY_OPAQUE);
+    assert_true(unchecked_has(&checked, "collectives (2)"));
+    report_data_free(&checked);
 }
 
 /* The first captured upload's source is seen changed at the NTH host wait after it, from 1. */
-static struct deed *upload_make(struct study *study, int nth)
+static struct captured_op *upload_make(struct race_case *checked, int nth)
 {
-    struct trace *trace = study->trace;
-    struct deed *upload = &trace->capture->deeds.items[sketch_deed(trace, "U", 0)];
+    struct trace *trace = checked->trace;
+    struct captured_op *upload =
+        &trace->capture->captured_ops.items[sketch_captured_op(trace, "U", 0)];
     const struct call *call = &trace->calls.items[trace->ops.items[upload->op].call];
 
     while (nth)
         nth -= call_waits(++call);
-    upload->kind = DEED_COPY;
+    upload->kind = CAPTURED_OP_COPY;
     upload->from.address = SKETCH_PINNED;
     upload->to.address = BUFFER(0);
     upload->width_bytes = BUFFER_BYTES;
     upload->rows = upload->slices = 1;
     upload->rewritten_ns = call->start_ns;
-    sketch_touches(trace, "U", ACCESS_READ, SKETCH_PINNED, BUFFER_BYTES);
+    sketch_mem_accesses(trace, "U", ACCESS_READ, SKETCH_PINNED, BUFFER_BYTES);
     return upload;
 }
 
-static struct study rewrite_study(const char *script, int nth, bool downloaded)
+static struct race_case rewrite_study(const char *script, int nth, bool downloaded)
 {
-    struct study study = study_new(script);
+    struct race_case checked = study_new(script);
 
-    upload_make(&study, nth);
+    upload_make(&checked, nth);
     if (downloaded)
-        sketch_touches(study.trace, "A", ACCESS_WRITE, SKETCH_PINNED, BUFFER_BYTES);
-    study_run(&study);
-    return study;
+        sketch_mem_accesses(checked.trace, "A", ACCESS_WRITE, SKETCH_PINNED, BUFFER_BYTES);
+    study_run(&checked);
+    return checked;
 }
 
 static void a_rewrite_races_unless_the_host_had_waited(void **state)
 {
     (void)state;
 
-    struct study study = rewrite_study("U0 A1 s1 s0", 2, false);
-    const struct race *race = only_race(&study);
+    struct race_case checked = rewrite_study("U0 A1 s1 s0", 2, false);
+    const struct race *race = only_race(&checked);
     setting_array settings = {0};
     struct error err = {0};
 
-    assert_true(race_is_rewrite(race) && !race->doubt);
+    assert_true(race_has_host(race) && !race->uncertainty);
     assert_int_equal(race->conflict.size_bytes, BUFFER_BYTES);
     assert_near(race->delay_ns, KERNEL_NS);
     assert_near(race->cost_ns, KERNEL_NS);
-    require_ok(!races_list_replays(&study.races, study.trace->capture, &settings, &err), &err);
+    require_ok(!races_list_replays(&checked.races, checked.trace->capture, &settings, &err), &err);
     assert_int_equal(settings.count, 0);
-    study_free(&study);
+    report_data_free(&checked);
 
-    study = rewrite_study("U0 A1 s0 s1", 2, false);
-    assert_int_equal(study.races.races.count, 0);
-    study_free(&study);
+    checked = rewrite_study("U0 A1 s0 s1", 2, false);
+    assert_int_equal(checked.races.races.count, 0);
+    report_data_free(&checked);
 
-    study = rewrite_study("A0 U0 s0", 1, true);
-    assert_int_equal(study.races.races.count, 0);
-    assert_true(unchecked_has(&study, "that the GPU writes too"));
-    study_free(&study);
+    checked = rewrite_study("A0 U0 s0", 1, true);
+    assert_int_equal(checked.races.races.count, 0);
+    assert_true(unchecked_has(&checked, "host's reads and writes"));
+    report_data_free(&checked);
 }
 
 /* As a loader's thread, which reuses a buffer while the main one is inside a long wait. */
@@ -401,22 +407,23 @@ static void another_thread_may_wait_and_rewrite_meanwhile(void **state)
 {
     (void)state;
 
-    struct study study = study_new("U0 r0 A1 A1 A1 s1 t1 e0 t0");
-    struct deed *upload = upload_make(&study, 1);
-    struct call *wait = &study.trace->calls.items[trace_call_at(study.trace, upload->rewritten_ns)];
+    struct race_case checked = study_new("U0 r0 A1 A1 A1 s1 t1 e0 t0");
+    struct captured_op *upload = upload_make(&checked, 1);
+    struct call *wait =
+        &checked.trace->calls.items[trace_call_at(checked.trace, upload->rewritten_ns)];
 
     wait[1].start_ns = wait->start_ns + 1;
     wait[1].end_ns = wait->end_ns - KERNEL_NS;
-    study_run(&study);
-    assert_int_equal(study.races.races.count, 0);
-    study_free(&study);
+    study_run(&checked);
+    assert_int_equal(checked.races.races.count, 0);
+    report_data_free(&checked);
 }
 
-static const char *wait_name(const struct study *study, uint32_t index)
+static const char *wait_name(const struct race_case *checked, uint32_t index)
 {
-    const struct trace *trace = study->trace;
+    const struct trace *trace = checked->trace;
 
-    return trace_name(trace, trace->calls.items[study->races.needless.items[index].call].name);
+    return trace_name(trace, trace->calls.items[checked->races.needless.items[index].call].name);
 }
 
 static void needless_waits_are_ranked_by_their_gain(void **state)
@@ -424,38 +431,39 @@ static void needless_waits_are_ranked_by_their_gain(void **state)
     (void)state;
 
     /* C needs nothing of B. The device sync alone keeps the next A from B's input. */
-    struct study study = handover_study("A0 r0 w1 B1 r1 w2 C2 s2 d0", ACCESS_READ);
+    struct race_case checked = handover_study("A0 r0 w1 B1 r1 w2 C2 s2 d0", ACCESS_READ);
 
-    require(study.races.needless.count == 2);
-    assert_int_equal(study.races.races.count, 0);
-    assert_string_equal(wait_name(&study, 0), "cudaStreamWaitEvent");
-    assert_near(study.races.needless.items[0].gain_ns, KERNEL_NS);
-    assert_string_equal(wait_name(&study, 1), "cudaStreamSynchronize");
-    assert_true(study.races.needless.items[1].gain_ns < KERNEL_NS / 10);
-    study_free(&study);
+    require(checked.races.needless.count == 2);
+    assert_int_equal(checked.races.races.count, 0);
+    assert_string_equal(wait_name(&checked, 0), "cudaStreamWaitEvent");
+    assert_near(checked.races.needless.items[0].gain_ns, KERNEL_NS);
+    assert_string_equal(wait_name(&checked, 1), "cudaStreamSynchronize");
+    assert_true(checked.races.needless.items[1].gain_ns < KERNEL_NS / 10);
+    report_data_free(&checked);
 }
 
 static void of_two_waits_for_one_thing_only_one_is_needless(void **state)
 {
     (void)state;
 
-    struct study study = handover_study("A0 r0 e0 w1 B1 r1 w0", ACCESS_READ);
+    struct race_case checked = handover_study("A0 r0 e0 w1 B1 r1 w0", ACCESS_READ);
 
-    require(study.races.needless.count == 1);
-    assert_string_equal(wait_name(&study, 0), "cudaEventSynchronize");
-    study_free(&study);
+    require(checked.races.needless.count == 1);
+    assert_string_equal(wait_name(&checked, 0), "cudaEventSynchronize");
+    report_data_free(&checked);
 }
 
 static void a_wait_for_what_the_host_reads_is_needed(void **state)
 {
     (void)state;
     for (int pinned = 0; pinned < 2; pinned++) {
-        struct study study = study_new("A0 s0");
+        struct race_case checked = study_new("A0 s0");
 
-        sketch_touches(study.trace, "A", ACCESS_WRITE, pinned ? SKETCH_PINNED : SKETCH_DEVICE, 4);
-        study_run(&study);
-        assert_int_equal(study.races.needless.count, !pinned);
-        study_free(&study);
+        sketch_mem_accesses(checked.trace, "A", ACCESS_WRITE,
+                            pinned ? SKETCH_PINNED : SKETCH_DEVICE, 4);
+        study_run(&checked);
+        assert_int_equal(checked.races.needless.count, !pinned);
+        report_data_free(&checked);
     }
 }
 
@@ -463,16 +471,17 @@ static void a_wait_before_a_free_or_after_a_download_is_needed(void **state)
 {
     (void)state;
     for (int freed = 0; freed < 2; freed++) {
-        struct study study = study_new("U0 s0");
+        struct race_case checked = study_new("U0 s0");
 
-        touches(&study, "U", ACCESS_READ, 0);
+        mem_accesses(&checked, "U", ACCESS_READ, 0);
         if (freed)
-            study.trace->capture->regions.items[1].after = NONE;
+            checked.trace->capture->regions.items[1].after = NONE;
         else
-            study.trace->shapes.items[study.trace->ops.items->shape].direction = DIRECTION_DTOH;
-        study_run(&study);
-        assert_int_equal(study.races.needless.count, 0);
-        study_free(&study);
+            checked.trace->shapes.items[checked.trace->ops.items->shape] =
+                (struct shape){.direction = DIRECTION_DTOH, .flags = SHAPE_PAGEABLE};
+        study_run(&checked);
+        assert_int_equal(checked.races.needless.count, 0);
+        report_data_free(&checked);
     }
 }
 
@@ -480,12 +489,12 @@ static void a_wait_may_be_for_a_kernel_that_was_not_recorded(void **state)
 {
     (void)state;
 
-    struct study study = study_new("A0 s0");
+    struct race_case checked = study_new("A0 s0");
 
-    require(!trace_add_anomaly(study.trace, "launch_without_op", 1, ""));
-    study_run(&study);
-    assert_int_equal(study.races.needless.count, 0);
-    study_free(&study);
+    trace_add_anomaly(checked.trace, "launch_without_op", 1, "");
+    study_run(&checked);
+    assert_int_equal(checked.races.needless.count, 0);
+    report_data_free(&checked);
 }
 
 /* A call on the legacy stream orders the blocking streams, whatever it waits for. */
@@ -493,26 +502,26 @@ static void a_wait_that_orders_blocking_streams_is_needed(void **state)
 {
     (void)state;
 
-    struct study study = study_new("A1 r1 w0 B2 r2 w1");
+    struct race_case checked = study_new("A1 r1 w0 B2 r2 w1");
 
-    array_each (stream, &study.trace->streams)
+    array_each (stream, &checked.trace->streams)
         stream->kind = stream->id == 10 ? STREAM_LEGACY : STREAM_BLOCKING;
-    touches(&study, "A", ACCESS_WRITE, 0);
-    touches(&study, "B", ACCESS_READ, 0);
-    study_run(&study);
-    assert_int_equal(study.races.races.count + study.races.needless.count, 0);
-    study_free(&study);
+    mem_accesses(&checked, "A", ACCESS_WRITE, 0);
+    mem_accesses(&checked, "B", ACCESS_READ, 0);
+    study_run(&checked);
+    assert_int_equal(checked.races.races.count + checked.races.needless.count, 0);
+    report_data_free(&checked);
 }
 
 static void a_misplaced_wait_is_not_called_needless(void **state)
 {
     (void)state;
 
-    struct study study = handover_study("r0 A0 w1 B1 d0", ACCESS_READ);
+    struct race_case checked = handover_study("r0 A0 w1 B1 d0", ACCESS_READ);
 
-    assert_int_equal(study.races.certain, 1);
-    assert_int_equal(study.races.needless.count, 0);
-    study_free(&study);
+    assert_int_equal(checked.races.certain, 1);
+    assert_int_equal(checked.races.needless.count, 0);
+    report_data_free(&checked);
 }
 
 /* The wait at the end keeps A from the buffer that B read two steps before, which is beyond what
@@ -524,18 +533,18 @@ static void a_wait_for_buffers_that_take_turns_is_needed(void **state)
 
     (void)state;
     for (size_t i = 0; i < LENGTH(scripts); i++) {
-        struct study study = study_new(scripts[i]);
+        struct race_case checked = study_new(scripts[i]);
 
         for (uint32_t turn = 0; turn < 2; turn++) {
-            sketch_touch(study.trace, sketch_deed(study.trace, "A", turn), ACCESS_WRITE,
-                         BUFFER(turn), BUFFER_BYTES);
-            sketch_touch(study.trace, sketch_deed(study.trace, "B", turn), ACCESS_READ,
-                         BUFFER(turn), BUFFER_BYTES);
+            sketch_mem_access(checked.trace, sketch_captured_op(checked.trace, "A", turn),
+                              ACCESS_WRITE, BUFFER(turn), BUFFER_BYTES);
+            sketch_mem_access(checked.trace, sketch_captured_op(checked.trace, "B", turn),
+                              ACCESS_READ, BUFFER(turn), BUFFER_BYTES);
         }
-        study_run(&study);
-        assert_int_equal(study.races.races.count + study.races.needless.count, 0);
-        assert_int_equal(unchecked_has(&study, "--capture=3"), i % 2);
-        study_free(&study);
+        study_run(&checked);
+        assert_int_equal(checked.races.races.count + checked.races.needless.count, 0);
+        assert_int_equal(unchecked_has(&checked, "--capture=3"), i % 2);
+        report_data_free(&checked);
     }
 }
 
@@ -546,27 +555,26 @@ static void a_wait_for_a_ring_longer_than_the_capture_is_needed(void **state)
 
     (void)state;
     for (uint32_t i = 0; i < 4; i++) {
-        struct study study = study_new(scripts[i % 2]);
+        struct race_case checked = study_new(scripts[i % 2]);
         uint32_t lead = 1 + i / 2;
 
         for (uint32_t turn = 0; turn < 2; turn++) {
-            sketch_touch(study.trace, sketch_deed(study.trace, "A", turn), ACCESS_WRITE,
-                         BUFFER((turn + lead) % 3), BUFFER_BYTES);
-            sketch_touch(study.trace, sketch_deed(study.trace, "B", turn), ACCESS_READ,
-                         BUFFER(turn), BUFFER_BYTES);
+            sketch_mem_access(checked.trace, sketch_captured_op(checked.trace, "A", turn),
+                              ACCESS_WRITE, BUFFER((turn + lead) % 3), BUFFER_BYTES);
+            sketch_mem_access(checked.trace, sketch_captured_op(checked.trace, "B", turn),
+                              ACCESS_READ, BUFFER(turn), BUFFER_BYTES);
         }
-        study_run(&study);
-        assert_int_equal(study.races.needless.count, 0);
-        assert_int_equal(unchecked_has(&study, "--capture=3"), i % 2);
-        study_free(&study);
+        study_run(&checked);
+        assert_int_equal(checked.races.needless.count, 0);
+        assert_int_equal(unchecked_has(&checked, "--capture=3"), i % 2);
+        report_data_free(&checked);
     }
 }
 
-static char *report_text(const struct study *study, bool json)
+static char *report_text(const struct race_case *checked, bool json)
 {
     static const struct warnings none;
-    const struct races_report report = {study->trace, &study->races, NULL, &none};
-    struct error err = {0};
+    const struct races_report report = {checked->trace, &checked->races, NULL, &none};
     char *text = NULL;
     size_t size;
     FILE *out = open_memstream(&text, &size);
@@ -575,7 +583,7 @@ static char *report_text(const struct study *study, bool json)
     if (json)
         races_print_json(&report, out);
     else
-        require_ok(!races_print(&report, out, &err), &err);
+        races_print(&report, out);
     require(!fclose(out));
     return text;
 }
@@ -584,11 +592,11 @@ static void the_report_names_both_ops_and_the_wait(void **state)
 {
     (void)state;
 
-    struct study study = handover_study("A0 B1 r1 w2 C2 d0", ACCESS_READ);
+    struct race_case checked = handover_study("A0 B1 r1 w2 C2 d0", ACCESS_READ);
 
-    races_note_replays(&study.races, &(struct verification){.differing_bytes = 8, .op = 1});
+    races_note_replays(&checked.races, &(struct verification){.differing_bytes = 8, .op = 1});
 
-    char *text = report_text(&study, false);
+    char *text = report_text(&checked, false);
 
     assert_contains(text, "1 race among the 6 ops of 2 captured steps");
     assert_contains(text, "Race 1: 4.00 KiB at 0x7f0000000000, one of 2 alike");
@@ -598,7 +606,7 @@ static void the_report_names_both_ops_and_the_wait(void **state)
     assert_contains(text, "record an event on stream 10 after the first, and have stream 11");
     assert_contains(text, "cudaStreamWaitEvent of stream 12 for stream 11");
     free(text);
-    study_free(&study);
+    report_data_free(&checked);
 }
 
 /* Graph launches, helpers and the legacy stream: every conflict is in one race, whose waits order
@@ -609,18 +617,17 @@ static void random_programs_lose_no_conflict(void **state)
 
     (void)state;
     for (uint64_t seed = 0; seed < seeds_wanted(60); seed++) {
-        struct study study = {.trace = random_trace(seed)};
-        struct error err = {0};
+        struct race_case checked = {.trace = random_trace(seed)};
         conflict_array conflicts = {0};
         int64_t pairs = 0;
 
-        sketch_capture(study.trace, 0, study.trace->steps.count);
-        sketch_random_touches(study.trace, seed, 256);
-        study_run(&study);
-        require_ok(!conflicts_find(&conflicts, study.model->graph, NULL, NONE, &err), &err);
-        array_each (race, &study.races.races) {
+        sketch_capture(checked.trace, 0, checked.trace->steps.count);
+        sketch_random_mem_accesses(checked.trace, seed, 256);
+        study_run(&checked);
+        conflicts_find(&conflicts, checked.model->graph, NULL, NONE);
+        array_each (race, &checked.races.races) {
             const struct race *fixer =
-                race->fixed_with == NONE ? race : &study.races.races.items[race->fixed_with];
+                race->fixed_with == NONE ? race : &checked.races.races.items[race->fixed_with];
 
             pairs += race->pair_count;
             array_each (pair, &race->pairs) {
@@ -633,9 +640,9 @@ static void random_programs_lose_no_conflict(void **state)
         }
         assert_int_equal(pairs, conflicts.count);
         total += pairs;
-        free(report_text(&study, seed % 2));
+        free(report_text(&checked, seed % 2));
         array_free(&conflicts);
-        study_free(&study);
+        report_data_free(&checked);
     }
     assert_true(total > 1000);
 }

@@ -1,45 +1,47 @@
-/* The parts of a replay that need no GPU: stand-ins' shapes, plans, the stage, and settling. */
+/* The parts of a replay that need no GPU: stand-ins' shapes, plans, the shared state, and settling.
+ */
 #include "base/number.h"
 #include "base/time.h"
-#include "model/steps.h"
-#include "replay/settle.h"
+#include "model/graph/steps/steps.h"
+#include "replay/run/settle.h"
+#include "support/gpu_costs.h"
 #include "support/options.h"
 #include "support/sketch.h"
-#include "support/survey.h"
 #include "support/unit.h"
 
-struct rig {
+struct fixture {
     struct trace *trace;
     struct model *model;
     struct graph *graph;
-    struct survey *survey;
-    struct course *courses;
+    struct gpu_costs *costs;
+    struct task_timing *timings;
     struct plan *plan; /* NULL if planning failed, with `err` */
     struct error err;
 };
 
-static struct rig rig_new(struct sketch *sketch, const char *options)
+static struct fixture fixture_new(struct sketch *sketch, const char *options)
 {
-    struct rig rig = {.trace = sketch_finish(sketch)};
+    struct fixture fixture = {.trace = sketch_finish(sketch)};
 
-    require_ok(!steps_find(rig.trace, NULL, NULL, &rig.err) &&
-                   (rig.model = model_new(rig.trace, &(struct model_options){0}, NULL, &rig.err)) &&
-                   (rig.graph = graph_with_options(rig.model, options, NULL, &rig.err)),
-               &rig.err);
-    rig.survey = survey_invent(rig.trace);
-    rig.courses = courses_invent(rig.graph);
-    rig.plan = plan_new(rig.graph, rig.courses, NULL, rig.survey, &rig.err);
-    return rig;
+    require_ok(!steps_find(fixture.trace, NULL, NULL, &fixture.err) &&
+                   (fixture.model =
+                        model_new(fixture.trace, &(struct model_options){0}, NULL, &fixture.err)) &&
+                   (fixture.graph = graph_with_options(fixture.model, options, NULL, &fixture.err)),
+               &fixture.err);
+    fixture.costs = gpu_costs_invent(fixture.trace);
+    fixture.timings = task_timings_invent(fixture.graph);
+    fixture.plan = plan_new(fixture.graph, fixture.timings, NULL, fixture.costs, &fixture.err);
+    return fixture;
 }
 
-static void rig_free(struct rig *rig)
+static void fixture_free(struct fixture *fixture)
 {
-    plan_free(rig->plan);
-    free(rig->courses);
-    free(rig->survey);
-    graph_free(rig->graph);
-    model_free(rig->model);
-    trace_free(rig->trace);
+    plan_free(fixture->plan);
+    free(fixture->timings);
+    free(fixture->costs);
+    graph_free(fixture->graph);
+    model_free(fixture->model);
+    trace_free(fixture->trace);
 }
 
 static struct work kernel_work(uint32_t blocks, int64_t duration_ns)
@@ -49,13 +51,13 @@ static struct work kernel_work(uint32_t blocks, int64_t duration_ns)
     sketch_kernel(&sketch, sketch_stream(&sketch, 0, 7, STREAM_NON_BLOCKING), "k", blocks,
                   duration_ns);
 
-    struct rig rig = rig_new(&sketch, "");
+    struct fixture fixture = fixture_new(&sketch, "");
 
-    require_ok(rig.plan, &rig.err);
+    require_ok(fixture.plan, &fixture.err);
 
-    struct work work = rig.plan->launches[0].work;
+    struct work work = fixture.plan->launches[0].work;
 
-    rig_free(&rig);
+    fixture_free(&fixture);
     return work;
 }
 
@@ -101,17 +103,17 @@ static void a_stand_in_holds_for_the_programs_longer_gap(void **state)
     (void)state;
     sketch_kernel(&sketch, sketch_stream(&sketch, 0, 7, STREAM_NON_BLOCKING), "k", 1, 5000);
 
-    struct rig rig = rig_new(&sketch, "");
+    struct fixture fixture = fixture_new(&sketch, "");
 
     for (int in_graph = 0; in_graph < 2; in_graph++) {
-        struct work work = work_of(rig.graph, rig.graph->tasks.items,
-                                   (struct course){5000, 1700, 0}, in_graph, rig.survey);
+        struct work work = work_of(fixture.graph, fixture.graph->tasks.items,
+                                   (struct task_timing){5000, 1700, 0}, in_graph, fixture.costs);
         int64_t own_gap_ns = in_graph ? GRAPH_GAP_NS : INVENTED_GAP_NS;
 
         assert_int_equal(own_gap_ns + INVENTED_FIXED_NS + work.hold_ns, 5000 + 1700);
         assert_int_equal(INVENTED_FIXED_NS + work.hold_ns + work.margin_ns, 5000);
     }
-    rig_free(&rig);
+    fixture_free(&fixture);
 }
 
 static void many_thin_blocks_are_joined(void **state)
@@ -167,38 +169,38 @@ static const int64_t durations_ns[] = {100000, 102000, 300000, 98000, 300000};
 static void events_are_reused(void **state)
 {
     struct sketch sketch = steps_sketch(durations_ns, LENGTH(durations_ns));
-    struct rig rig = rig_new(&sketch, "");
+    struct fixture fixture = fixture_new(&sketch, "");
 
     (void)state;
-    require_ok(rig.plan, &rig.err);
-    assert_int_equal(rig.graph->event_count, 10);
-    assert_int_equal(rig.plan->slot_contexts.count, 1);
-    rig_free(&rig);
+    require_ok(fixture.plan, &fixture.err);
+    assert_int_equal(fixture.graph->event_count, 10);
+    assert_int_equal(fixture.plan->slot_contexts.count, 1);
+    fixture_free(&fixture);
 }
 
 static void alike_graph_launches_share_a_graph_and_unlike_ones_do_not(void **state)
 {
     struct sketch sketch = steps_sketch(durations_ns, LENGTH(durations_ns));
-    struct rig rig = rig_new(&sketch, "--graph");
+    struct fixture fixture = fixture_new(&sketch, "--graph");
 
     (void)state;
-    require_ok(rig.plan && rig.plan->templates.count == 2, &rig.err);
-    assert_int_equal(rig.plan->templates.items[0].launches, 3);
+    require_ok(fixture.plan && fixture.plan->templates.count == 2, &fixture.err);
+    assert_int_equal(fixture.plan->templates.items[0].launches, 3);
     for (size_t i = 0; i < 2 * LENGTH(durations_ns); i++)
-        assert_int_equal(rig.plan->launches[i].work.hold_ns + INVENTED_FIXED_NS,
+        assert_int_equal(fixture.plan->launches[i].work.hold_ns + INVENTED_FIXED_NS,
                          durations_ns[i / 2] < 200000 ? 100000 : 300000);
-    rig_free(&rig);
+    fixture_free(&fixture);
 }
 
 static void a_round_of_hours_is_refused(void **state)
 {
     struct sketch sketch = steps_sketch((int64_t[]){3600 * NS_PER_S}, 1);
-    struct rig rig = rig_new(&sketch, "");
+    struct fixture fixture = fixture_new(&sketch, "");
 
     (void)state;
-    assert_null(rig.plan);
-    assert_contains(rig.err.text, "too long to replay");
-    rig_free(&rig);
+    assert_null(fixture.plan);
+    assert_contains(fixture.err.text, "too long to replay");
+    fixture_free(&fixture);
 }
 
 static void the_clock_skips_only_when_every_thread_rests(void **state)
@@ -214,27 +216,27 @@ static void the_clock_skips_only_when_every_thread_rests(void **state)
         sketch_kernel(&sketch, stream, "k", 1, 1000);
     }
 
-    struct rig rig = rig_new(&sketch, "");
-    struct stage *stage = rig.plan ? stage_new(rig.plan, &rig.err) : NULL;
+    struct fixture fixture = fixture_new(&sketch, "");
+    struct replay_shm *shm = fixture.plan ? replay_shm_new(fixture.plan) : NULL;
 
-    require_ok(stage, &rig.err);
-    stage_reset(stage);
-    stage->origin_ns = time_now_ns();
-    stage_rest(stage, 0, &(struct wait){.until_ns = 1000 * NS_PER_S});
-    assert_int_equal(stage->skipped_ns, 0);
+    require_ok(shm, &fixture.err);
+    replay_shm_reset(shm);
+    shm->origin_ns = time_now_ns();
+    replay_shm_rest(shm, 0, &(struct wait){.until_ns = 1000 * NS_PER_S});
+    assert_int_equal(shm->skipped_ns, 0);
 
     /* A thread whose wait is over is about to work, though it has not risen yet. */
-    stage->posts[0].issued = 1;
-    stage_rest(stage, 1, &(struct wait){NEVER, &stage->posts[0].issued, 0});
-    assert_int_equal(stage->skipped_ns, 0);
-    stage_rise(stage);
+    shm->thread_states[0].issued = 1;
+    replay_shm_rest(shm, 1, &(struct wait){NEVER, &shm->thread_states[0].issued, 0});
+    assert_int_equal(shm->skipped_ns, 0);
+    replay_shm_rise(shm);
 
-    stage_rest(stage, 1, &(struct wait){.until_ns = 500 * NS_PER_S});
-    assert_in_range(stage_now_ns(stage), 499 * NS_PER_S, 600 * NS_PER_S);
-    assert_int_equal(stage_time_ns(stage, stage->origin_ns), 0);
-    assert_true(stage_time_ns(stage, time_now_ns() + NS_PER_MS) >= 500 * NS_PER_S);
-    stage_free(stage);
-    rig_free(&rig);
+    replay_shm_rest(shm, 1, &(struct wait){.until_ns = 500 * NS_PER_S});
+    assert_in_range(replay_shm_now_ns(shm), 499 * NS_PER_S, 600 * NS_PER_S);
+    assert_int_equal(replay_shm_time_ns(shm, shm->origin_ns), 0);
+    assert_true(replay_shm_time_ns(shm, time_now_ns() + NS_PER_MS) >= 500 * NS_PER_S);
+    replay_shm_free(shm);
+    fixture_free(&fixture);
 }
 
 static void transfers_are_placed_between_what_was_timed(void **state)
@@ -249,24 +251,25 @@ static void transfers_are_placed_between_what_was_timed(void **state)
         sketch_op(&sketch, stream, OP_COPY, "upload", &upload, 50000);
     }
 
-    struct rig rig = rig_new(&sketch, "");
-    struct stage *stage = rig.plan ? stage_new(rig.plan, &rig.err) : NULL;
+    struct fixture fixture = fixture_new(&sketch, "");
+    struct replay_shm *shm = fixture.plan ? replay_shm_new(fixture.plan) : NULL;
     /* The first copy has room, the second was faster than surveyed, and the third slower. */
     const struct interval stamped[] = {
         {0, 10000}, {0}, {100000, 110000}, {0}, {130000, 140000}, {300000, 300000}};
     const struct interval settled[] = {stamped[0],       {11000, 61000}, stamped[2],
                                        {111000, 130000}, stamped[4],     {249000, 299000}};
 
-    require_ok(stage, &rig.err);
-    assert_int_equal(rig.plan->launches[3].stamp, NONE);
-    memcpy(stage->run.tasks, stamped, sizeof stamped);
-    require_ok(!run_settle(stage, rig.plan, &rig.err), &rig.err);
-    assert_memory_equal(stage->run.tasks, settled, sizeof settled);
-    stage_free(stage);
-    rig_free(&rig);
+    require_ok(shm, &fixture.err);
+    assert_int_equal(fixture.plan->launches[3].stamp, NONE);
+    memcpy(shm->run.tasks, stamped, sizeof stamped);
+    run_settle(shm, fixture.plan);
+    assert_memory_equal(shm->run.tasks, settled, sizeof settled);
+    replay_shm_free(shm);
+    fixture_free(&fixture);
 }
 
-/* A survey on a busy host can find a margin that is longer than the gap between two kernels. */
+/* A measurement on a busy host can find a margin that is longer than the gap between two kernels.
+ */
 static void a_margin_neither_breaks_an_order_nor_hides_a_broken_one(void **state)
 {
     struct sketch sketch = sketch_new();
@@ -280,22 +283,22 @@ static void a_margin_neither_breaks_an_order_nor_hides_a_broken_one(void **state
     for (size_t i = 0; i < LENGTH(stamped); i++)
         sketch_kernel(&sketch, stream, "k", 1, 10000);
 
-    struct rig rig = rig_new(&sketch, "");
-    struct stage *stage = rig.plan ? stage_new(rig.plan, &rig.err) : NULL;
+    struct fixture fixture = fixture_new(&sketch, "");
+    struct replay_shm *shm = fixture.plan ? replay_shm_new(fixture.plan) : NULL;
 
-    require_ok(stage, &rig.err);
-    array_each (command, &rig.graph->commands) {
-        if (command->kind == COMMAND_LAUNCH && command->subject == 1)
-            stage->run.commands[array_index(&rig.graph->commands, command)] =
+    require_ok(shm, &fixture.err);
+    array_each (command, &fixture.graph->commands) {
+        if (command->kind == COMMAND_LAUNCH && command->operand == 1)
+            shm->run.commands[array_index(&fixture.graph->commands, command)] =
                 (struct interval){50000, 50500};
     }
     for (size_t i = 0; i < LENGTH(stamped); i++)
-        rig.plan->launches[i].work.margin_ns = margins_ns[i];
-    memcpy(stage->run.tasks, stamped, sizeof stamped);
-    require_ok(!run_settle(stage, rig.plan, &rig.err), &rig.err);
-    assert_memory_equal(stage->run.tasks, settled, sizeof settled);
-    stage_free(stage);
-    rig_free(&rig);
+        fixture.plan->launches[i].work.margin_ns = margins_ns[i];
+    memcpy(shm->run.tasks, stamped, sizeof stamped);
+    run_settle(shm, fixture.plan);
+    assert_memory_equal(shm->run.tasks, settled, sizeof settled);
+    replay_shm_free(shm);
+    fixture_free(&fixture);
 }
 
 int main(void)

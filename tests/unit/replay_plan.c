@@ -1,11 +1,11 @@
 /* Replay plans keep every dependency, however their threads interleave. */
 #include "base/number.h"
 #include "base/random.h"
-#include "replay/plan.h"
+#include "replay/plan/plan.h"
+#include "support/gpu_costs.h"
 #include "support/options.h"
 #include "support/oracle.h"
 #include "support/random_trace.h"
-#include "support/survey.h"
 #include "support/unit.h"
 
 enum {
@@ -27,20 +27,20 @@ static void call_note(struct driver *driver, struct command command, uint32_t *s
     const struct plan *plan = driver->plan;
 
     if (command.kind == COMMAND_RECORD) {
-        uint32_t slot = plan->event_slots[command.subject];
+        uint32_t slot = plan->event_slots[command.operand];
 
         assert_int_equal(plan->slot_contexts.items[slot], plan->stream_contexts[command.stream]);
-        command.subject = slot_events[slot] = driver->seen->event_count++;
+        command.operand = slot_events[slot] = driver->seen->event_count++;
     }
     if (command_awaits_event(&command))
-        command.subject = slot_events[plan->event_slots[command.subject]];
+        command.operand = slot_events[plan->event_slots[command.operand]];
     if (command_enqueues(&command))
         assert_int_not_equal(plan->stream_contexts[command.stream], NONE);
     if ((command.kind == COMMAND_STREAM_SYNC && plan->stream_contexts[command.stream] == NONE) ||
         (command.kind == COMMAND_DEVICE_SYNC &&
          plan->device_contexts[plan->graph->streams.items[command.stream].device] == NONE))
         return;
-    require(!array_push(&driver->seen->commands, command));
+    array_push(&driver->seen->commands, command);
 }
 
 static void action_note(struct driver *driver, const struct action *action)
@@ -56,7 +56,7 @@ static void action_note(struct driver *driver, const struct action *action)
         struct command command = commands[begin + (i - action->command)];
 
         if (command.kind == COMMAND_LAUNCH)
-            command.subject = commands[i].subject;
+            command.operand = commands[i].operand;
         call_note(driver, command, action->template == NONE ? driver->slot_events : captured);
         driver->issued[i] = true;
     }
@@ -74,7 +74,7 @@ static struct graph *plan_run(const struct plan *plan, struct random *random)
 {
     const struct graph *graph = plan->graph;
     struct error err = {0};
-    struct driver driver = {plan, graph_copy(graph, &err), indexes_new(plan->slot_contexts.count),
+    struct driver driver = {plan, graph_copy(graph), indexes_new(plan->slot_contexts.count),
                             zeroed_new(graph->commands.count, sizeof(bool))};
     uint32_t *done = zeroed_new(graph->threads.count, sizeof *done), left = 0;
 
@@ -126,19 +126,20 @@ static void stamps_check(const struct plan *plan)
     array_each (template, &plan->templates) {
         for (uint32_t i = template->begin; i < template->end; i++) {
             const struct command *command = &graph->commands.items[i];
-            const struct launch *launch =
-                command->kind == COMMAND_LAUNCH ? &plan->launches[command->subject] : NULL;
+            const struct planned_launch *launch =
+                command->kind == COMMAND_LAUNCH ? &plan->launches[command->operand] : NULL;
 
-            require(!launch || !map_put(&taken, launch->context, launch->stamp - 1, 0));
+            if (launch)
+                map_put(&taken, launch->context, launch->stamp - 1, 0);
         }
     }
-    for (const struct launch *launch = plan->launches; launch < plan->launches + graph->tasks.count;
-         launch++) {
+    for (const struct planned_launch *launch = plan->launches;
+         launch < plan->launches + graph->tasks.count; launch++) {
         if (launch->stamp == NONE && launch->work.kind != WORK_STAND_IN)
             continue;
         assert_true(launch->stamp < plan->contexts.items[launch->context].stamp_count);
         assert_int_equal(map_get(&taken, launch->context, launch->stamp), NONE);
-        require(!map_put(&taken, launch->context, launch->stamp, 0));
+        map_put(&taken, launch->context, launch->stamp, 0);
     }
     map_free(&taken);
 }
@@ -160,9 +161,9 @@ static void plan_check(const struct graph *graph, const struct model *model,
                        const struct oracle *recorded, struct random *random)
 {
     struct error err = {0};
-    struct survey *survey = survey_invent(model->trace);
-    struct course *courses = courses_new(model, graph, &err);
-    struct plan *plan = courses ? plan_new(graph, courses, NULL, survey, &err) : NULL;
+    struct gpu_costs *costs = gpu_costs_invent(model->trace);
+    struct task_timing *timings = task_timings_new(model, graph, &err);
+    struct plan *plan = timings ? plan_new(graph, timings, NULL, costs, &err) : NULL;
     struct oracle *changed = oracle_new(graph);
 
     require_ok(plan, &err);
@@ -172,8 +173,8 @@ static void plan_check(const struct graph *graph, const struct model *model,
         assert_int_equal(losses_count(plan, changed, graph->tasks.count, random), 0);
     oracle_free(changed);
     plan_free(plan);
-    free(courses);
-    free(survey);
+    free(timings);
+    free(costs);
 }
 
 static void no_change_loses_a_dependency(void **state)
@@ -218,9 +219,9 @@ static void a_slot_reused_too_soon_is_caught(void **state)
         struct error err = {0};
         struct trace *trace = random_trace(seed);
         struct graph *graph = graph_build(trace, NULL, &err);
-        struct survey *survey = survey_invent(trace);
-        struct course *courses = graph ? courses_invent(graph) : NULL;
-        struct plan *plan = graph ? plan_new(graph, courses, NULL, survey, &err) : NULL;
+        struct gpu_costs *costs = gpu_costs_invent(trace);
+        struct task_timing *timings = graph ? task_timings_invent(graph) : NULL;
+        struct plan *plan = graph ? plan_new(graph, timings, NULL, costs, &err) : NULL;
 
         require_ok(plan, &err);
         if (plan->contexts.count == 1 && !plan->templates.count) {
@@ -231,8 +232,8 @@ static void a_slot_reused_too_soon_is_caught(void **state)
             oracle_free(wanted);
         }
         plan_free(plan);
-        free(courses);
-        free(survey);
+        free(timings);
+        free(costs);
         graph_free(graph);
         trace_free(trace);
     }

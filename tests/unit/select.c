@@ -1,6 +1,6 @@
 #include "support/unit.h"
 
-#include "model/select.h"
+#include "model/graph/select.h"
 #include "support/sketch.h"
 
 /* Rank 0 runs gemm, then in `backward` a helper runs grad and a copy, then update and a sync.

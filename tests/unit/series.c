@@ -76,12 +76,13 @@ static void sets_of_time_agree_with_counting(void **state)
         for (int i = 0; i < 12; i++) {
             int64_t start = random_below(&random, 56), length = random_below(&random, 8);
 
-            require(!array_push(&sets[i % 2], (struct stretch){start - 9, start + length - 9, 0}));
+            timeset_add_unordered(&sets[i % 2], start - 9, start + length - 9);
             bits[i % 2] |= ((UINT64_C(1) << length) - 1) << start;
         }
-        timeset_settle(&sets[0]);
-        timeset_settle(&sets[1]);
-        require(!timeset_intersect(&both, &sets[0], &sets[1]));
+        timeset_normalize(&sets[0]);
+        timeset_normalize(&sets[1]);
+        array_append(&both, &sets[0]);
+        timeset_intersect(&both, &sets[1]);
         assert_int_equal(timeset_length(&sets[0]), __builtin_popcountll(bits[0]));
         assert_int_equal(timeset_within(&sets[0], -1, 23),
                          __builtin_popcountll(bits[0] & 0xffffff00));

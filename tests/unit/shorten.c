@@ -1,4 +1,4 @@
-#include "report/shorten.h"
+#include "report/format/shorten.h"
 #include "base/array.h"
 #include "base/text.h"
 #include "support/unit.h"
@@ -44,10 +44,37 @@ static void cuts_fall_between_characters(void **state)
     assert_int_equal(text_width(name_shorten(huge, SIZE_MAX).text), SHORT_NAME_WIDTH_LIMIT);
 }
 
+static void names_that_are_shown_together_differ(void **state)
+{
+    static const char *const names[] = {
+        "void attend<Traits<128, 64>, float>(Params)",
+        "void attend<Traits<256, 64>, float>(Params)",
+        "void attend<Traits<256, 32>, float>(Params)",
+        "softmax(float*)",
+        "norm(float*)",
+        "norm(float&)",
+    };
+    static const char *const expected[] = {
+        "attend<Traits, float> [128]",
+        "attend<Traits, float> [256, 64]",
+        "attend<Traits, float> [256, 32]",
+        "softmax",
+        "norm [#5]",
+        "norm [#6]",
+    };
+    struct short_name *shorts = names_shorten(names, LENGTH(names), SHORT_NAME_WIDTH, name_shorten);
+
+    (void)state;
+    for (size_t i = 0; i < LENGTH(names); i++)
+        assert_string_equal(shorts[i].text, expected[i]);
+    free(shorts);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(names_keep_what_tells_them_apart),
+        cmocka_unit_test(names_that_are_shown_together_differ),
         cmocka_unit_test(cuts_fall_between_characters),
     };
 

@@ -2,9 +2,9 @@
 #include "support/unit.h"
 
 #include "base/time.h"
-#include "model/arrangement.h"
-#include "replay/vet.h"
-#include "report/arrangement.h"
+#include "model/whatif/spread/layout.h"
+#include "replay/verify/relocations.h"
+#include "report/layout.h"
 #include "support/listing.h"
 #include "support/options.h"
 #include "support/sketch.h"
@@ -70,16 +70,16 @@ static void step_add(struct sketch *sketch, const char *step, int64_t kernel_ns)
     sketch_range(sketch, "step", start_ns);
 }
 
-static void deed_fill(uint32_t deed, const char *word)
+static void captured_op_fill(uint32_t captured_op, const char *word)
 {
     unsigned access = ACCESS_READ;
 
-    bench.trace->capture->deeds.items[deed].function = (uint8_t)*word;
+    bench.trace->capture->captured_ops.items[captured_op].function = (uint8_t)*word;
     for (; *word && *word != ' '; word++) {
         access = *word == '>' ? ACCESS_WRITE : access;
         if (*word >= 'A' && *word <= 'Z') {
-            sketch_touch(bench.trace, deed, access, BUFFER(*word), BUFFER_BYTES);
-            sketch_pointer(bench.trace, deed, BUFFER(*word));
+            sketch_mem_access(bench.trace, captured_op, access, BUFFER(*word), BUFFER_BYTES);
+            sketch_pointer(bench.trace, captured_op, BUFFER(*word));
         }
     }
 }
@@ -88,7 +88,7 @@ static void deed_fill(uint32_t deed, const char *word)
 static void bench_load_timed(const char *step, const char *odd, int64_t kernel_ns)
 {
     struct sketch sketch = sketch_new();
-    uint32_t deed = 0;
+    uint32_t captured_op = 0;
 
     bench_clear(NULL);
     sketch_stream(&sketch, 0, 1, STREAM_NON_BLOCKING);
@@ -99,7 +99,7 @@ static void bench_load_timed(const char *step, const char *odd, int64_t kernel_n
     for (int i = 0; i < 2; i++)
         for (const char *word = step; *word; word = word_after(word))
             if (!strchr("|!()", *word))
-                deed_fill(deed++, word);
+                captured_op_fill(captured_op++, word);
     bench.model = sketch_model(bench.trace);
 }
 
@@ -155,8 +155,7 @@ static char *shown_new(void)
     size_t size;
     FILE *out = open_memstream(&text, &size);
 
-    require_ok(out && !arrangement_print(out, &bench.setting, bench.model, &err) && !fclose(out),
-               &err);
+    require_ok(out && !layout_print(out, &bench.setting, bench.model, &err) && !fclose(out), &err);
     return text;
 }
 
@@ -212,7 +211,7 @@ static void unknown_ops_keep_their_order(void **state)
                                          "r2@1 c@1 w2@2 d@2 r3@2 w3@1");
 
     bench_load("a:A>B b:C>D c:E>F d:G>H");
-    bench.trace->capture->deeds.items[1].kind = DEED_OPAQUE;
+    bench.trace->capture->captured_ops.items[1].kind = CAPTURED_OP_OPAQUE;
     assert_becomes("--streams 2", "a@1 b@1 r0@1 c@1 w0@2 d@2 r1@2 w1@1");
 }
 
@@ -234,7 +233,7 @@ static void nothing_moves_past_work_that_the_trace_lacks(void **state)
         assert_contains(step_listing(2), " r2@1 c@1 w2@2 d@2");
     }
     assert_false(warned("trace lacks"));
-    require(!trace_add_anomaly(bench.trace, "unmodelled_call", 1, ""));
+    trace_add_anomaly(bench.trace, "unmodelled_call", 1, "");
     step_listing(2);
     assert_true(warned("trace lacks"));
 }
@@ -282,7 +281,7 @@ static void a_reused_block_is_relocated_but_for_its_last_user(void **state)
     assert_int_equal(bench.graph->relocated_bytes, BUFFER_BYTES);
     assert_int_equal(bench.graph->relocations.count, 4);
     array_each (relocation, &bench.graph->relocations) {
-        assert_true(relocation->deed % 5 < 2);
+        assert_true(relocation->captured_op % 5 < 2);
         assert_int_equal(relocation->address, BUFFER('T'));
         assert_int_equal(relocation->size_bytes, BUFFER_BYTES);
     }
@@ -299,11 +298,11 @@ static void temporaries_that_follow_each_other_share_memory(void **state)
     assert_int_equal(bench.graph->relocated_bytes, 3 * BUFFER_BYTES);
 }
 
-static struct touch *shared_touch(uint32_t deed)
+static struct mem_access *shared_mem_access(uint32_t captured_op)
 {
-    array_each (touch, &bench.trace->capture->touches)
-        if (touch->deed == deed && touch->address == BUFFER('T'))
-            return touch;
+    array_each (mem_access, &bench.trace->capture->mem_accesses)
+        if (mem_access->captured_op == captured_op && mem_access->address == BUFFER('T'))
+            return mem_access;
     abort();
 }
 
@@ -311,17 +310,18 @@ static void what_is_not_a_whole_value_stays(void **state)
 {
     (void)state;
     bench_load(PAIR);
-    shared_touch(0)->exact = shared_touch(5)->exact = false;
+    shared_mem_access(0)->exact = shared_mem_access(5)->exact = false;
     assert_becomes("--streams 2", CHAINED);
 
     bench_load(PAIR);
-    shared_touch(0)->size_bytes = shared_touch(5)->size_bytes = BUFFER_BYTES / 2;
+    shared_mem_access(0)->size_bytes = shared_mem_access(5)->size_bytes = BUFFER_BYTES / 2;
     assert_becomes("--streams 2", CHAINED);
 
     /* The second user leaves half of the block, which the next step reads. */
     bench_load("y:T>Y " PAIR);
-    for (uint32_t deed = 3; deed < 12; deed += 6)
-        shared_touch(deed)->size_bytes = shared_touch(deed + 1)->size_bytes = BUFFER_BYTES / 2;
+    for (uint32_t captured_op = 3; captured_op < 12; captured_op += 6)
+        shared_mem_access(captured_op)->size_bytes =
+            shared_mem_access(captured_op + 1)->size_bytes = BUFFER_BYTES / 2;
     assert_becomes("--streams 2", "y@1 " CHAINED);
 }
 
@@ -329,8 +329,8 @@ static void what_no_argument_points_to_stays(void **state)
 {
     (void)state;
     bench_load(PAIR);
-    for (uint32_t deed = 1; deed < 10; deed += 5)
-        bench.trace->capture->deeds.items[deed].argument_bytes = 0;
+    for (uint32_t captured_op = 1; captured_op < 10; captured_op += 5)
+        bench.trace->capture->captured_ops.items[captured_op].argument_bytes = 0;
     assert_becomes("--streams 2", CHAINED);
 }
 
@@ -338,10 +338,10 @@ static void pointers_before_and_after_a_value_move_with_it(void **state)
 {
     (void)state;
     bench_load(PAIR);
-    for (uint32_t deed = 0; deed < 10; deed += 5) {
-        struct touch *read = shared_touch(deed + 1);
+    for (uint32_t captured_op = 0; captured_op < 10; captured_op += 5) {
+        struct mem_access *read = shared_mem_access(captured_op + 1);
 
-        sketch_pointer(bench.trace, deed, BUFFER('T') + BUFFER_BYTES);
+        sketch_pointer(bench.trace, captured_op, BUFFER('T') + BUFFER_BYTES);
         read->address += 100;
         read->size_bytes = 200;
     }
@@ -385,7 +385,8 @@ static int fails_with_c(struct verifier *verifier, const struct setting *setting
     require_ok(graph, err);
     tests_run++;
     array_each (relocation, &graph->relocations)
-        passes &= model->trace->capture->deeds.items[relocation->deed].function != 'c';
+        passes &=
+            model->trace->capture->captured_ops.items[relocation->captured_op].function != 'c';
     graph_free(graph);
     return passes;
 }

@@ -4,8 +4,8 @@
 
 #include "base/map.h"
 #include "base/random.h"
-#include "model/likeness.h"
-#include "model/unseen.h"
+#include "model/graph/captured_match.h"
+#include "model/graph/hidden_order.h"
 #include "support/options.h"
 #include "support/oracle.h"
 #include "support/random_trace.h"
@@ -33,15 +33,15 @@ static struct graph *changed(const struct model *model, const char *options)
     return graph;
 }
 
-static bool deeds_conflict(const struct capture *capture, uint32_t first, uint32_t second)
+static bool captured_ops_conflict(const struct capture *capture, uint32_t first, uint32_t second)
 {
-    array_each (a, &capture->touches)
-        for (uint32_t i = capture_first_touch(capture, second);
-             a->deed == first && i < capture_first_touch(capture, second + 1); i++) {
-            const struct touch *b = &capture->touches.items[i];
+    array_each (a, &capture->mem_accesses)
+        for (uint32_t i = capture_first_mem_access(capture, second);
+             a->captured_op == first && i < capture_first_mem_access(capture, second + 1); i++) {
+            const struct mem_access *b = &capture->mem_accesses.items[i];
 
-            if ((touch_writes(a) || touch_writes(b)) && a->address < b->address + b->size_bytes &&
-                b->address < a->address + a->size_bytes)
+            if ((mem_access_writes(a) || mem_access_writes(b)) &&
+                a->address < b->address + b->size_bytes && b->address < a->address + a->size_bytes)
                 return true;
         }
     return false;
@@ -53,7 +53,7 @@ static uint32_t needed_order_is_kept(const struct model *model, const char *opti
     const struct trace *trace = model->trace;
     struct graph *graph = changed(model, options);
     struct oracle *before = oracle_new(model->graph), *after = oracle_new(graph);
-    uint32_t *likes = likenesses_find(trace), lost = 0;
+    uint32_t *likes = captured_ops_match(trace), lost = 0;
 
     require(likes);
     for (uint32_t a = 0; a < trace->ops.count; a++) {
@@ -63,7 +63,7 @@ static uint32_t needed_order_is_kept(const struct model *model, const char *opti
             if (likes[a] == NONE || likes[b] == NONE ||
                 trace->ops.items[a].step != trace->ops.items[b].step ||
                 call_hides_order(trace, &trace->calls.items[trace->ops.items[a].call]) ||
-                deeds_conflict(trace->capture, likes[a], likes[b]))
+                captured_ops_conflict(trace->capture, likes[a], likes[b]))
                 fail_msg("seed %lu, %s: op %u no longer precedes %u", seed, options, a, b);
             lost++;
         }
@@ -87,9 +87,9 @@ static void only_order_that_no_data_needs_is_lost(void **state)
         /* The whole trace then decides what pays, and not only the steps that are alike. */
         array_each (step, &trace->steps)
             step->flags = 0;
-        sketch_random_touches(trace, seed, 4096);
+        sketch_random_mem_accesses(trace, seed, 4096);
         /* A graph with a host node in it must stay as it is. */
-        require(!trace_add_anomaly(trace, "unmodelled_node", seed % 4 == 1, ""));
+        trace_add_anomaly(trace, "unmodelled_node", seed % 4 == 1, "");
 
         struct model *model = sketch_model(trace);
 
@@ -126,7 +126,8 @@ static struct trace *one_stream_trace(struct random *random, uint32_t op_count)
 
 /* The first third of the blocks are weights. An op mostly reads those or its predecessor's result,
  * and writes all of another block. */
-static void deed_invent(struct trace *trace, uint32_t deed, struct random *random, uint32_t *result)
+static void captured_op_invent(struct trace *trace, uint32_t captured_op, struct random *random,
+                               uint32_t *result)
 {
     uint32_t weights = BLOCKS / 3, written = weights + random_below(random, BLOCKS - weights);
     uint32_t read = random_below(random, 2)
@@ -139,9 +140,9 @@ static void deed_invent(struct trace *trace, uint32_t deed, struct random *rando
         uint64_t base = SKETCH_DEVICE + (uint64_t)blocks[i] * BLOCK_UNITS * UNIT_BYTES;
         unsigned access = i ? ACCESS_READ : ACCESS_WRITE | (read == written ? ACCESS_READ : 0);
 
-        sketch_touch(trace, deed, access | (odd == 3 ? SKETCH_CONSERVATIVE : 0),
-                     base + (uint64_t)first * UNIT_BYTES, (int64_t)count * UNIT_BYTES);
-        sketch_pointer(trace, deed, base);
+        sketch_mem_access(trace, captured_op, access | (odd == 3 ? SKETCH_CONSERVATIVE : 0),
+                          base + (uint64_t)first * UNIT_BYTES, (int64_t)count * UNIT_BYTES);
+        sketch_pointer(trace, captured_op, base);
     }
     *result = written;
 }
@@ -158,7 +159,7 @@ static struct model *program_new(uint64_t seed)
         uint32_t result = 0;
 
         for (uint32_t i = 0; i < op_count; i++)
-            deed_invent(trace, step * op_count + i, &same, &result);
+            captured_op_invent(trace, step * op_count + i, &same, &result);
     }
     return sketch_model(trace);
 }
@@ -168,12 +169,12 @@ struct machine {
     uint64_t units[UNITS * (1 + 4 * MOST_OPS)]; /* the program's, and then the relocated ones */
 };
 
-static uint64_t *unit_at(struct machine *machine, uint32_t deed, uint64_t address)
+static uint64_t *unit_at(struct machine *machine, uint32_t captured_op, uint64_t address)
 {
     uint64_t offset = address - SKETCH_DEVICE;
 
     array_each (relocation, &machine->graph->relocations)
-        if (relocation->deed == deed &&
+        if (relocation->captured_op == captured_op &&
             address - relocation->address < (uint64_t)relocation->size_bytes)
             offset =
                 (uint64_t)UNITS * UNIT_BYTES + relocation->offset + (address - relocation->address);
@@ -182,22 +183,23 @@ static uint64_t *unit_at(struct machine *machine, uint32_t deed, uint64_t addres
     return &machine->units[offset / UNIT_BYTES];
 }
 
-/* Returns a hash of what DEED read. A conservative write leaves every other unit as it is. */
-static uint64_t deed_run(struct machine *machine, uint32_t deed)
+/* Returns a hash of what CAPTURED_OP read. A conservative write leaves every other unit as it is.
+ */
+static uint64_t captured_op_run(struct machine *machine, uint32_t captured_op)
 {
     const struct capture *capture = machine->graph->trace->capture;
-    uint64_t seen = deed;
+    uint64_t seen = captured_op;
 
     for (unsigned access = ACCESS_READ; access <= ACCESS_WRITE; access++) {
-        array_each (touch, &capture->touches) {
-            for (int64_t at = 0;
-                 touch->deed == deed && touch->access & access && at < touch->size_bytes;
+        array_each (mem_access, &capture->mem_accesses) {
+            for (int64_t at = 0; mem_access->captured_op == captured_op &&
+                                 mem_access->access & access && at < mem_access->size_bytes;
                  at += UNIT_BYTES) {
-                uint64_t *unit = unit_at(machine, deed, touch->address + at);
+                uint64_t *unit = unit_at(machine, captured_op, mem_access->address + at);
 
                 if (access == ACCESS_READ)
                     seen = hash_mix(seen ^ *unit);
-                else if (touch->exact || at / UNIT_BYTES % 2)
+                else if (mem_access->exact || at / UNIT_BYTES % 2)
                     *unit = seen + at;
             }
         }
@@ -210,7 +212,7 @@ static void graph_run(uint64_t *seen, const struct graph *graph, struct random *
 {
     struct machine machine = {.graph = graph};
     struct oracle *oracle = oracle_new(graph);
-    uint32_t *likes = likenesses_find(graph->trace), count = graph->trace->ops.count;
+    uint32_t *likes = captured_ops_match(graph->trace), count = graph->trace->ops.count;
     bool ran[STEPS * (MOST_OPS + 1)] = {0};
 
     require(likes);
@@ -222,7 +224,7 @@ static void graph_run(uint64_t *seen, const struct graph *graph, struct random *
         for (uint32_t earlier = op; earlier--;)
             op = !ran[earlier] && oracle_orders(oracle, earlier, op) ? earlier : op;
         ran[op] = true;
-        seen[op] = likes[op] == NONE ? 0 : deed_run(&machine, likes[op]);
+        seen[op] = likes[op] == NONE ? 0 : captured_op_run(&machine, likes[op]);
     }
     free(likes);
     oracle_free(oracle);

@@ -1,74 +1,113 @@
-/* Which frames of a launch's stack are kept. */
+/* Whose code a frame is, and which frames of a stack are shown and captured. */
 #include "support/unit.h"
 
-#include <stdio.h>
-#include <unistd.h>
-
-#include "record/stacks.h"
+#include "record/convert/stacks.h"
 #include "support/sketch.h"
 #include "support/sketch_capture.h"
+#include "trace/stacks.h"
 
-/* Two captured kernels, whose launches are 1 and 2 of process 100. */
-static struct trace *trace_with(const char *stacks, size_t size, struct warnings *warnings)
+#define PACKAGES "/v/lib/python3.12/site-packages/"
+
+/* Two captured kernels. The second is launched from FILES, which go from the outside in; a native
+ * frame has an address in place of its line. */
+static struct trace *trace_with(const char *const *files, size_t count, const char *function)
 {
-    char folder[] = "/tmp/weir-stacks-XXXXXX", path[64];
     struct sketch sketch = sketch_new();
     uint32_t stream = sketch_stream(&sketch, 0, 7, STREAM_NON_BLOCKING);
+    struct spool_stacks stacks = {0};
+    stack_use_array uses = {0};
 
     sketch_kernel(&sketch, stream, "first", 1, 1000);
     sketch_kernel(&sketch, stream, "second", 1, 1000);
 
     struct trace *trace = sketch_finish(&sketch);
+    uint32_t *stack = &trace->calls.items[trace->ops.items[1].call].stack;
 
     sketch_capture(trace, 0, 1);
-    require(mkdtemp(folder));
-    snprintf(path, sizeof path, "%s/" STACKS_FILE, folder);
-
-    FILE *out = fopen(path, "w");
-
-    require(out && fwrite(stacks, 1, size, out) == size && !fclose(out));
-    require(!stacks_attach(trace, folder, warnings) && !unlink(path) && !rmdir(folder));
+    for (uint32_t i = 0; i < count; i++)
+        spool_stacks_add(&stacks,
+                         (struct spool_frame){.id = i + 1,
+                                              .caller = i,
+                                              .file = names_add(&trace->names, files[i]),
+                                              .function = names_add(&trace->names, function),
+                                              .place = 16 + i});
+    *stack = spool_stacks_find(&stacks, count);
+    array_push(&uses, stack);
+    require(!spool_stacks_move(&stacks, &uses, trace));
+    array_free(&uses);
+    spool_stacks_free(&stacks);
     return trace;
 }
 
-static void frameworks_are_left_out(void **state)
+static void files_are_told_apart(void **state)
 {
-    static const char stacks[] = "100 2 125\0linear\0/v/site-packages/torch/nn/linear.py\0"
-                                 "100 2 40\0forward\0/v/site-packages/transformers/llama.py\0"
-                                 "100 2 9\0call\0/tmp/torchinductor_me/ab/cab.py\0"
-                                 "100 2 17\0<module>\0/my\nown/train.py\0"
-                                 "100 2 88\0_run_code\0<frozen runpy>\0"
-                                 "101 1 5\0other\0process.py\0"
-                                 "100 1 5\0cut sho";
-    struct warnings warnings = {0};
-    struct trace *trace = trace_with(stacks, sizeof stacks - 1, &warnings);
-    const struct capture *capture = trace->capture;
-    const struct frame *frames = capture->frames.items;
+    static const struct {
+        const char *file;
+        enum frame_kind kind;
+    } cases[] = {
+        {"/home/me/train.py", FRAME_USER},
+        {"/home/me/torch/train.py", FRAME_USER},
+        {"/home/me/bin/train.py", FRAME_USER},
+        {"/tmp/ipykernel_7/123.py", FRAME_USER},
+        {"<string>", FRAME_USER},
+        {PACKAGES "transformers/trainer.py", FRAME_LIBRARY},
+        {PACKAGES "torchvision/models/resnet.py", FRAME_LIBRARY},
+        {"/usr/lib/python3/dist-packages/torch/nn/linear.py", FRAME_FRAMEWORK},
+        {"/usr/lib/python3.12/threading.py", FRAME_SYSTEM},
+        {"/v/bin/torchrun", FRAME_SYSTEM},
+        {"/tmp/torchinductor_me/ab/cab.py", FRAME_SYSTEM},
+        {"<frozen runpy>", FRAME_SYSTEM},
+    };
 
     (void)state;
-    require(capture->frames.count == 2 && warnings.texts.count == 1);
-    assert_int_equal(capture_first_frame(capture, 1), 0);
-    assert_string_equal(capture_name(capture, frames[0].function), "forward");
-    assert_string_equal(capture_name(capture, frames[1].file), "/my\nown/train.py");
-    assert_int_equal(frames[1].line, 17);
+    for (size_t i = 0; i < LENGTH(cases); i++)
+        assert_int_equal(python_frame_kind(NULL, cases[i].file, NONE), cases[i].kind);
+}
+
+static void a_site_is_the_users_line_and_the_librarys(void **state)
+{
+    static const char *const files[] = {
+        "<frozen runpy>",
+        "/my/train.py",
+        PACKAGES "lightning/loop.py",
+        "/my/model.py",
+        PACKAGES "transformers/generation.py",
+        "<string>",
+        PACKAGES "transformers/llama.py",
+        PACKAGES "torch/nn/linear.py",
+    };
+    struct trace *trace = trace_with(files, LENGTH(files), "forward");
+    struct site *sites = sites_find(trace);
+    struct site site = site_of(sites, trace->calls.items[trace->ops.items[1].call].stack);
+    struct warnings warnings = {0};
+
+    (void)state;
+    assert_int_equal(trace->frames.items[site.frame].line, 16 + 3);
+    assert_int_equal(trace->frames.items[site.library].line, 16 + 6);
+
+    capture_sites_add(trace, &warnings);
+    require(trace->capture->frames.count == 3 && warnings.texts.count == 1);
+    assert_int_equal(capture_first_frame(trace->capture, 1), 0);
+    assert_string_equal(capture_name(trace->capture, trace->capture->frames.items->file), files[6]);
+    assert_int_equal(trace->capture->frames.items[1].line, 16 + 3);
+    assert_int_equal(trace->capture->frames.items[2].line, 16 + 1);
     assert_contains(*warnings.texts.items, "no launch site");
     warnings_free(&warnings);
+    free(sites);
     trace_free(trace);
 }
 
 static void code_without_lines_keeps_its_address(void **state)
 {
-    static const char stacks[] = "100 1 77\0\0/usr/lib/libcuda.so.1\0"
-                                 "100 1 4096\0\0/no/such/solver\0"
-                                 "100 2 4096\0\0/no/such/solver\0";
+    static const char *const files[] = {"/no/such/solver", "/usr/lib/libcuda.so.1"};
+    struct trace *trace = trace_with(files, LENGTH(files), "");
     struct warnings warnings = {0};
-    struct trace *trace = trace_with(stacks, sizeof stacks - 1, &warnings);
-    const struct capture *capture = trace->capture;
 
     (void)state;
-    require(capture->frames.count == 2 && warnings.texts.count);
-    assert_string_equal(capture_name(capture, capture->frames.items->file),
-                        "/no/such/solver+0x1000");
+    require(trace->frames.count == 1);
+    assert_string_equal(trace_name(trace, trace->frames.items->file), "/no/such/solver+0x10");
+    capture_sites_add(trace, &warnings);
+    require(warnings.texts.count);
     assert_contains(warnings.texts.items[warnings.texts.count - 1], "with -g");
     warnings_free(&warnings);
     trace_free(trace);
@@ -77,7 +116,8 @@ static void code_without_lines_keeps_its_address(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(frameworks_are_left_out),
+        cmocka_unit_test(files_are_told_apart),
+        cmocka_unit_test(a_site_is_the_users_line_and_the_librarys),
         cmocka_unit_test(code_without_lines_keeps_its_address),
     };
 

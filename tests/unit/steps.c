@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/time.h"
-#include "model/steps.h"
+#include "model/graph/steps/steps.h"
 #include "support/sketch.h"
 
 static struct sketch sketch_with(uint32_t threads, uint32_t streams)
@@ -149,7 +149,7 @@ static void the_period_is_the_step_and_not_the_layer(void **state)
     assert_period("xyxyxyxy|", "eabcabcabcabcabcabcabcabchm", 4, "", "27 27 27 27");
     assert_period("", "aaaaaaaa|", 3, "", "8 8 8");
     assert_period("xyz", "abaabbb", 4, "", "7 7 7 7");
-    assert_period("", "<abcd", 5, "|", "4 5 5 5 5");
+    assert_period("", "<abcd", 5, "|", "5 5 5 5 5");
 }
 
 static void a_rare_readback_is_not_the_period(void **state)
@@ -184,7 +184,7 @@ static void unlike_parts_that_come_in_turns_are_one_step(void **state)
 {
     (void)state;
     assert_sizes_give("0123 0123 0123", "4 4 4");
-    assert_sizes_give("3 0123 0123 01", "(1) 4 4 (2)");
+    assert_sizes_give("3 0123 0123 01", "4 4 (2)");
     assert_sizes_give("01 01 01 01", "2 2 2 2");
     assert_sizes_give("300 300 300", "(1) 1 1 (1) 1 1 (1) 1 1");
     assert_sizes_give("01210312", "(1) 1 (1) 1 (1) (1) 1 (1)");
@@ -232,6 +232,16 @@ static void unlike_steps_are_grouped_apart(void **state)
     assert_int_equal(steps[0].group, steps[5].group);
     assert_int_not_equal(steps[0].group, steps[4].group);
     assert_steps(trace, "(3) 3 4 3 (3) (3) 3 4 3 (3)");
+}
+
+static void marked_requests_of_many_sizes_are_all_steady(void **state)
+{
+    struct sketch sketch = sketch_with(1, 1);
+
+    (void)state;
+    for (const char *variant = "mmnopqrstu"; *variant; variant++)
+        step_run(&sketch, (char[]){'a', *variant, *variant, 'b', '|', 0});
+    assert_steps(steps_of(&sketch, NULL), "4 4 4 4 4 4 4 4 4 4");
 }
 
 static void steps_that_mostly_differ_get_a_warning(void **state)
@@ -314,7 +324,8 @@ static void a_server_idles_and_a_data_loader_does_not(void **state)
 {
     (void)state;
     assert_int_equal(idle_with_pauses_ns((int64_t[]){900, 0, 0, 10, 0, 70}, 6), 80 * NS_PER_MS);
-    assert_int_equal(idle_with_pauses_ns((int64_t[]){0, 50, 50, 50}, 4), 150 * NS_PER_MS);
+    assert_int_equal(idle_with_pauses_ns((int64_t[]){0, 50, 50, 50}, 4), 0);
+    assert_int_equal(idle_with_pauses_ns((int64_t[]){0, 0, 90, 0, 0, 80, 0, 0, 95, 0}, 10), 0);
     assert_int_equal(idle_with_pauses_ns((int64_t[]){0, 10, 11, 10, 12}, 5), 0);
 }
 
@@ -420,6 +431,7 @@ int main(void)
         cmocka_unit_test(without_a_loop_the_trace_is_one_step),
         cmocka_unit_test(ops_with_no_calls_or_threads_are_one_step),
         cmocka_unit_test(unlike_steps_are_grouped_apart),
+        cmocka_unit_test(marked_requests_of_many_sizes_are_all_steady),
         cmocka_unit_test(steps_that_mostly_differ_get_a_warning),
         cmocka_unit_test(cut_steps_and_a_slow_first_one_are_not_steady),
         cmocka_unit_test(the_first_of_two_steps_is_set_apart_only_if_it_is_slow),

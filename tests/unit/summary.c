@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "model/verdict.h"
+#include "model/whatif/verdict.h"
 
 #define assert_near(got, want) assert_float_equal(got, want, 1e-4 * (want))
 
@@ -23,8 +23,7 @@ struct row {
 
 static struct summary summary_of_rows(const struct row *rows, size_t count)
 {
-    struct error err = {0};
-    struct trace *trace = trace_new(&err);
+    struct trace *trace = trace_new();
     struct summary summary;
 
     require(trace);
@@ -38,10 +37,11 @@ static struct summary summary_of_rows(const struct row *rows, size_t count)
         op.end_ns = rows[i].end_ns;
         op.step = i;
         while (trace->threads.count <= step.thread)
-            require(!array_push(&trace->threads, (struct thread){0}));
-        require(!array_push(&trace->steps, step) && !array_push(&trace->ops, op));
+            array_push(&trace->threads, (struct thread){0});
+        array_push(&trace->steps, step);
+        array_push(&trace->ops, op);
     }
-    require_ok(!summary_of_trace(&summary, trace, NULL, &err), &err);
+    summary_of_trace(&summary, trace, NULL);
     trace_free(trace);
     return summary;
 }

@@ -5,7 +5,7 @@
 #include "support/sketch.h"
 #include "trace/callname.h"
 #include "trace/demangle.h"
-#include "trace/store.h"
+#include "trace/store/store.h"
 
 /* Frees TRACE, and checks its edges, written as "src-kind-dst" with the ops' names. */
 static void assert_edges(struct trace *trace, const char *want)

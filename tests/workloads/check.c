@@ -39,13 +39,13 @@ double check_random(struct check *check)
     return 2 * random_real(&check->random) - 1;
 }
 
-double *check_download(struct check *check, struct lane *lane, enum norm_type type,
+double *check_download(struct check *check, struct gpu_stream *stream, enum norm_type type,
                        const void *from, size_t count)
 {
     void *raw = check_memory(check, count, norm_type_bytes(type));
 
-    lane_copy(lane, raw, from, count * norm_type_bytes(type));
-    lane_finish(lane);
+    stream_copy(stream, raw, from, count * norm_type_bytes(type));
+    stream_finish(stream);
 
     double *values = check_memory(check, count, sizeof *values);
 

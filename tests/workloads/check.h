@@ -1,4 +1,4 @@
-/* Checks of weir-workload's kernels against float64 references, on a real GPU or an emulated one.
+/* Checks of weir-workload's kernels against float64 references, on a GPU or on the fake driver.
  * A check goes on after a mismatch, so that one run names all that is wrong. */
 #pragma once
 
@@ -7,7 +7,7 @@
 #include "workloads/gpu.h"
 
 struct check {
-    struct gpu gpu;
+    struct workload_gpu gpu;
     struct random random;
     bool thorough; /* adds cases that are too slow to emulate */
     int passed, failed;
@@ -27,8 +27,8 @@ void *check_memory(struct check *check, size_t count, size_t item_bytes);
 /* Evenly spread from -1 to 1. */
 double check_random(struct check *check);
 
-/* Waits for LANE, and returns COUNT values of TYPE from the GPU, in check_memory(). */
-double *check_download(struct check *check, struct lane *lane, enum norm_type type,
+/* Waits for STREAM, and returns COUNT values of TYPE from the GPU, in check_memory(). */
+double *check_download(struct check *check, struct gpu_stream *stream, enum norm_type type,
                        const void *from, size_t count);
 
 /* Parts of the reference models. */

@@ -24,7 +24,7 @@ struct reference {
 static double *halves_download(struct check *check, struct llama *llama, const fp16 *from,
                                size_t count)
 {
-    return check_download(check, &llama->lane, NORM_FP16, from, count);
+    return check_download(check, &llama->stream, NORM_FP16, from, count);
 }
 
 /* First makes the gains differ from 1, which would hide faults. */
@@ -32,7 +32,7 @@ static double *gain_download(struct check *check, struct llama *llama, fp16 *gai
 {
     int hidden = llama->sizes.hidden;
 
-    LAUNCH(&llama->lane, fill_normal, grid_by_element(hidden), .halves = gain, .count = hidden,
+    LAUNCH(&llama->stream, fill_normal, grid_by_element(hidden), .halves = gain, .count = hidden,
            .mean = 1, .deviation = 0.3f, .seed = random_next(&check->random));
     return halves_download(check, llama, gain, hidden);
 }
@@ -133,9 +133,9 @@ static void step_check(struct check *check, struct llama *llama, const struct re
     size_t batch = llama->sizes.batch, vocabulary = llama->sizes.vocabulary;
     int32_t *before = check_memory(check, 2 * batch, sizeof *before), *after = before + batch;
 
-    lane_copy(&llama->lane, before, llama->tokens, batch * sizeof *before);
+    stream_copy(&llama->stream, before, llama->tokens, batch * sizeof *before);
     llama_forward(llama);
-    lane_copy(&llama->lane, after, llama->tokens, batch * sizeof *after);
+    stream_copy(&llama->stream, after, llama->tokens, batch * sizeof *after);
 
     const double *logits = halves_download(check, llama, llama->logits, batch * vocabulary);
 

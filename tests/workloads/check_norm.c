@@ -57,7 +57,7 @@ struct placed {
 
 struct bench {
     struct check *check;
-    struct lane lane;
+    struct gpu_stream stream;
     struct placed arrays[ARRAYS];
     double *gain, *bias, *sum, *out; /* a row of the reference */
 };
@@ -93,7 +93,7 @@ static void input_place(struct bench *bench, const struct norm_case *c, enum arr
     for (size_t row = PERIOD; row < rows; row++)
         memcpy(host + row * row_bytes, host + row % PERIOD * row_bytes, row_bytes);
     if (rows)
-        lane_copy(&bench->lane, gpu_of(bench, array), host, placed->size_bytes);
+        stream_copy(&bench->stream, gpu_of(bench, array), host, placed->size_bytes);
 }
 
 static size_t guarded_bytes(const struct placed *placed)
@@ -108,10 +108,10 @@ static void output_place(struct bench *bench, const struct norm_case *c, enum ar
 
     placed->start = GUARD_BYTES + (c->unaligned >> array & 1 ? bytes : 0);
     placed->size_bytes = c->rows * (array >= MEAN ? 1 : c->hidden) * bytes;
-    lane_fill(&bench->lane, placed->gpu_area, NAN_BYTE, guarded_bytes(placed));
+    stream_fill(&bench->stream, placed->gpu_area, NAN_BYTE, guarded_bytes(placed));
     if (c->variant == IN_PLACE && array <= SUM && c->rows)
-        lane_copy(&bench->lane, gpu_of(bench, array), gpu_of(bench, array == OUT ? X : RESIDUAL),
-                  placed->size_bytes);
+        stream_copy(&bench->stream, gpu_of(bench, array),
+                    gpu_of(bench, array == OUT ? X : RESIDUAL), placed->size_bytes);
 }
 
 static bool case_has_bias(const struct norm_case *c)
@@ -144,10 +144,10 @@ static int case_run(struct bench *bench, const struct norm_case *c)
 
     if (c->variant != PLAIN)
         args.residual = gpu_of(bench, c->variant == IN_PLACE ? SUM : RESIDUAL);
-    lane_norm(&bench->lane, &args);
+    stream_norm(&bench->stream, &args);
     for (const struct placed *out = &bench->arrays[OUT]; out < bench->arrays + ARRAYS; out++)
-        lane_copy(&bench->lane, out->host_area, out->gpu_area, guarded_bytes(out));
-    return lane_finish(&bench->lane);
+        stream_copy(&bench->stream, out->host_area, out->gpu_area, guarded_bytes(out));
+    return stream_finish(&bench->stream);
 }
 
 static bool untouched(const char *bytes, size_t count)
@@ -297,7 +297,7 @@ void check_norm(struct check *check)
                           .sum = check_memory(check, NORM_HIDDEN_MAX, sizeof(double)),
                           .out = check_memory(check, NORM_HIDDEN_MAX, sizeof(double))};
 
-    lane_open(&bench.lane, &check->gpu);
+    stream_open(&bench.stream, &check->gpu);
     for (enum array array = 0; array < ARRAYS; array++) {
         bench.arrays[array].host_area = gpu_pinned_memory(&check->gpu, AREA_BYTES);
         bench.arrays[array].gpu_area = gpu_memory(&check->gpu, AREA_BYTES);

@@ -19,16 +19,17 @@ struct reference {
     double *normed, *mixed, *narrow; /* for one position */
 };
 
-static double *tensor_of(const struct reference *reference, const struct stage *stage,
-                         enum role role)
+static double *tensor_of(const struct reference *reference, const struct pipeline_stage *stage,
+                         enum tensor_role role)
 {
-    const struct tensor *tensor = &stage->tensors[role];
+    const struct train_tensor *tensor = &stage->tensors[role];
 
     return tensor->count ? reference->parameters + (tensor->values - reference->gpt->parameters)
                          : NULL;
 }
 
-static void position_mix(const struct reference *reference, const struct stage *stage, int position)
+static void position_mix(const struct reference *reference, const struct pipeline_stage *stage,
+                         int position)
 {
     const double *first = reference->wide, *own = first + (size_t)position * stage->wide_columns;
     ptrdiff_t width = stage->sizes.hidden / stage->sizes.heads;
@@ -43,7 +44,7 @@ static void position_mix(const struct reference *reference, const struct stage *
 }
 
 /* Positions go in order, so that each finds the keys and values of those before it. */
-static void position_advance(const struct reference *reference, const struct stage *stage,
+static void position_advance(const struct reference *reference, const struct pipeline_stage *stage,
                              int position)
 {
     int hidden = stage->sizes.hidden;
@@ -107,11 +108,11 @@ static double reference_loss(const struct reference *reference)
 
 /* Compares the slopes along a random direction, which any wrong element of the gradient upsets. */
 static void tensor_check(struct check *check, const struct reference *reference, double loss,
-                         int stage_index, enum role role)
+                         int stage_index, enum tensor_role role)
 {
     const double step = 1e-8;
     struct gpt *gpt = reference->gpt;
-    const struct stage *stage = &gpt->stages[stage_index];
+    const struct pipeline_stage *stage = &gpt->stages[stage_index];
     int64_t count = stage->tensors[role].count;
     double *values = tensor_of(reference, stage, role);
     double slope = 0, squares = 0;
@@ -121,7 +122,7 @@ static void tensor_check(struct check *check, const struct reference *reference,
 
     double *kept = memcpy(check_memory(check, count, sizeof *kept), values, count * sizeof *kept);
     const double *gradient =
-        check_download(check, gpt->lanes, NORM_FP32, stage->tensors[role].gradient, count);
+        check_download(check, gpt->streams, NORM_FP32, stage->tensors[role].gradient, count);
 
     for (int64_t i = 0; i < count; i++) {
         double direction = check_random(check) < 0 ? -1 : 1;
@@ -145,13 +146,13 @@ static void update_check(struct check *check, struct gpt *gpt, const double *bef
 {
     const double rate = 0.01;
     int64_t count = gpt->parameter_count;
-    const double *gradients = check_download(check, gpt->lanes, NORM_FP32, gpt->gradients, count);
+    const double *gradients = check_download(check, gpt->streams, NORM_FP32, gpt->gradients, count);
     int64_t wrong = 0;
 
     gpt_update(gpt, rate);
     gpt_update(gpt, rate);
 
-    const double *after = check_download(check, gpt->lanes, NORM_FP32, gpt->parameters, count);
+    const double *after = check_download(check, gpt->streams, NORM_FP32, gpt->parameters, count);
 
     for (int64_t i = 0; i < count; i++) {
         double value = before[i], mean = 0, square = 0;
@@ -175,11 +176,11 @@ static void parameters_scatter(struct check *check, struct gpt *gpt)
     float *values = check_memory(check, gpt->parameter_count, sizeof *values);
     size_t size_bytes = gpt->parameter_count * sizeof *values;
 
-    lane_copy(gpt->lanes, values, gpt->parameters, size_bytes);
-    lane_finish(gpt->lanes);
+    stream_copy(gpt->streams, values, gpt->parameters, size_bytes);
+    stream_finish(gpt->streams);
     for (int64_t i = 0; i < gpt->parameter_count; i++)
         values[i] += 2 * check_random(check) / sqrt(gpt->options.sizes.hidden);
-    lane_copy(gpt->lanes, gpt->parameters, values, size_bytes);
+    stream_copy(gpt->streams, gpt->parameters, values, size_bytes);
 }
 
 static void model_check(struct check *check, const struct gpt_options *options)
@@ -195,8 +196,8 @@ static void model_check(struct check *check, const struct gpt_options *options)
     for (size_t i = 0; i < length; i++)
         batch[i] = (int32_t)random_below(&check->random, options->sizes.vocabulary);
     parameters_scatter(check, &gpt);
-    lane_copy(gpt.lanes, gpu_batch, batch, length * sizeof *batch);
-    lane_fill(gpt.lanes, gpu_loss, 0, sizeof *gpu_loss);
+    stream_copy(gpt.streams, gpu_batch, batch, length * sizeof *batch);
+    stream_fill(gpt.streams, gpu_loss, 0, sizeof *gpu_loss);
     gpt_forward(&gpt, gpu_batch, gpu_loss);
     gpt_backward(&gpt);
 
@@ -204,7 +205,7 @@ static void model_check(struct check *check, const struct gpt_options *options)
         .gpt = &gpt,
         .batch = batch,
         .parameters =
-            check_download(check, gpt.lanes, NORM_FP32, gpt.parameters, gpt.parameter_count),
+            check_download(check, gpt.streams, NORM_FP32, gpt.parameters, gpt.parameter_count),
         .x = check_memory(check, options->sequence * hidden, sizeof(double)),
         .wide = check_memory(check, options->sequence * (4 * hidden + options->sizes.vocabulary),
                              sizeof(double)),
@@ -212,7 +213,7 @@ static void model_check(struct check *check, const struct gpt_options *options)
         .mixed = check_memory(check, 4 * hidden, sizeof(double)),
         .narrow = check_memory(check, hidden, sizeof(double)),
     };
-    double got = *check_download(check, gpt.lanes, NORM_FP32, gpu_loss, 1);
+    double got = *check_download(check, gpt.streams, NORM_FP32, gpu_loss, 1);
     double want = reference_loss(&reference);
 
     check_expect(check, fabs(got - want) <= 1e-5 * want, "hidden %zu: loss %.7g, not %.7g", hidden,

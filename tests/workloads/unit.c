@@ -1,10 +1,10 @@
-/* What needs no driver: the norm kernels' launch shapes, the stress test's graphs, and teams. */
+/* What needs no driver: the norm kernels' launch shapes, the stress test's graphs, and workers. */
 #include <signal.h>
 
 #include "kernels/norm.h"
 #include "support/unit.h"
 #include "workloads/dag/dag.h"
-#include "workloads/team.h"
+#include "workloads/workers.h"
 
 static _Alignas(NORM_PACK_BYTES) char somewhere[2 * NORM_PACK_BYTES];
 
@@ -91,17 +91,17 @@ static uint64_t result_holding(const struct dag *dag, uint32_t held)
 {
     struct dag_memory memory;
     struct error err = {0};
-    bool lane_late[DAG_LANES_MAX] = {0}, *late = zeroed_new(dag->nodes.count, sizeof *late);
+    bool stream_late[DAG_STREAMS_MAX] = {0}, *late = zeroed_new(dag->nodes.count, sizeof *late);
     uint64_t result;
 
     require(late && !dag_memory_new(&memory, dag, 2, &err));
     for (uint32_t i = 0; i < dag->nodes.count; i++) {
         const struct dag_node *node = &dag->nodes.items[i];
 
-        late[i] = i == held || lane_late[node->lane];
+        late[i] = i == held || stream_late[node->stream];
         for (uint32_t wait = node->first_wait; wait < node->first_wait + node->wait_count; wait++)
             late[i] |= wait != dag->omitted && late[dag->waits.items[wait].from];
-        lane_late[node->lane] = late[i];
+        stream_late[node->stream] = late[i];
     }
     for (int pass = 0; pass < 2; pass++)
         for (uint32_t i = 0; i < dag->nodes.count; i++)
@@ -120,7 +120,7 @@ static void no_delay_changes_a_correct_graph(void **state)
         struct dag dag = dag_make((struct dag_options){.seed = seed,
                                                        .shape = seed % (DAG_SHAPE_ALL + 1),
                                                        .bug = DAG_BUG_NONE,
-                                                       .lanes = 2 + seed % 7,
+                                                       .streams = 2 + seed % 7,
                                                        .nodes = 60,
                                                        .devices = 1 + seed / 30});
         uint64_t right = result_holding(&dag, NONE);
@@ -141,14 +141,14 @@ static void one_delay_exposes_every_bug(void **state)
                                                        .bug = bug,
                                                        .devices = 1 + seed % 3 / 2});
 
-        require(dag.omitted != NONE && dag.options.lanes >= 8);
+        require(dag.omitted != NONE && dag.options.streams >= 8);
         require(result_holding(&dag, dag.waits.items[dag.omitted].from) !=
                 result_holding(&dag, NONE));
         dag_free(&dag);
     }
 }
 
-static void kernels_touch_only_their_own_device(void **state)
+static void kernels_access_only_their_own_device(void **state)
 {
     struct dag dag =
         dag_make((struct dag_options){.shape = DAG_SHAPE_ALL, .bug = DAG_BUG_NONE, .devices = 3});
@@ -159,17 +159,17 @@ static void kernels_touch_only_their_own_device(void **state)
 
         for (int i = 0; i < (node->kind == DAG_COPY ? 1 : 3); i++)
             require(buffers[i] == NONE ||
-                    dag.buffer_devices.items[buffers[i]] == dag_lane_device(&dag, node->lane));
+                    dag.buffer_devices.items[buffers[i]] == dag_stream_device(&dag, node->stream));
     }
     dag_free(&dag);
 }
 
-static int last_worker_fails(struct team *team, int index, void *kills, struct error *err)
+static int last_worker_fails(struct worker_group *group, int index, void *kills, struct error *err)
 {
-    if (team_line_up(team, err))
+    if (workers_barrier(group, err))
         return -1;
     if (index < 2)
-        return team_line_up(team, err);
+        return workers_barrier(group, err);
     if (kills)
         raise(SIGKILL);
     return error_set(err, STATUS_INPUT, "the cause");
@@ -179,13 +179,13 @@ static void a_failed_worker_frees_the_others_and_gives_the_cause(void **state)
 {
     struct error killed = {0};
 
-    for (enum team_kind kind = TEAM_THREADS; kind <= TEAM_PROCESSES; kind++) {
+    for (enum worker_mode kind = WORKERS_AS_THREADS; kind <= WORKERS_AS_PROCESSES; kind++) {
         struct error err = {0};
 
-        require(team_run(kind, 3, last_worker_fails, NULL, &err));
+        require(workers_run(kind, 3, last_worker_fails, NULL, &err));
         assert_string_equal(err.text, "the cause");
     }
-    require(team_run(TEAM_PROCESSES, 3, last_worker_fails, state, &killed));
+    require(workers_run(WORKERS_AS_PROCESSES, 3, last_worker_fails, state, &killed));
     assert_contains(killed.text, "a worker died");
 }
 
@@ -196,7 +196,7 @@ int main(void)
         cmocka_unit_test(impossible_norms_are_refused),
         cmocka_unit_test(no_delay_changes_a_correct_graph),
         cmocka_unit_test(one_delay_exposes_every_bug),
-        cmocka_unit_test(kernels_touch_only_their_own_device),
+        cmocka_unit_test(kernels_access_only_their_own_device),
         cmocka_unit_test(a_failed_worker_frees_the_others_and_gives_the_cause),
     };
 

@@ -1,12 +1,7 @@
-/* A trace has no counters, so a kernel's use of memory is judged by its launch shape.
- *
- * Memory is one queue. Its latency grows in proportion to the requests in flight, so throughput
- * levels off as they mount up, and a kernel slows as far as it waits on that latency. */
 #include "model/sim/demand.h"
 
-#include "base/number.h"
 #include "base/time.h"
-#include "model/occupancy.h"
+#include "model/sim/occupancy.h"
 
 /* Pressure when every thread slot of the GPU is taken. Threads that loop keep about one load in
  * flight. Threads that issue all their loads and exit keep several, far more than memory needs. */
@@ -14,7 +9,7 @@
 #define STREAMING_PRESSURE 8.0
 
 /* Kernels that work on tiles in registers and shared memory fetch ahead. */
-#define TILED_EXPOSURE 0.07
+#define TILED_MEMORY_BOUND 0.07
 
 /* An SM's arithmetic is busy once this part of its room for a kernel is filled. */
 #define SATURATING_FILL 0.5
@@ -23,10 +18,11 @@ enum {
     TILED_REGISTERS = 96,
     TILED_SHARED_BYTES = 64, /* for each thread */
     STREAMING_BLOCK_NS = 20000,
-    FIXED_NS = 1500, /* of a kernel's duration, to start and to end, which no neighbour stretches */
+    FIXED_NS = 1500, /* of a kernel's duration, to start and to end, which no other op slows */
 };
 
-const struct demand demand_of_delay = {.blocks = 1, .wave = 1, .waves = 1, .unit = UNIT_BESIDE};
+const struct demand demand_of_delay = {
+    .blocks = 1, .wave_blocks = 1, .waves = 1, .unit = UNIT_UNRESERVED};
 
 static double variable_part(int64_t duration_ns)
 {
@@ -39,8 +35,12 @@ static struct demand kernel_demand(const struct shape *shape, const struct devic
     struct occupancy occupancy = occupancy_of(shape, device);
 
     if (!occupancy.known)
-        return (struct demand){
-            .blocks = 1, .wave = 1, .waves = 1, .pipes = 1, .response = 1, .unit = UNIT_BESIDE};
+        return (struct demand){.blocks = 1,
+                               .wave_blocks = 1,
+                               .waves = 1,
+                               .compute = 1,
+                               .sensitivity = 1,
+                               .unit = UNIT_UNRESERVED};
 
     double threads = (double)shape->block[0] * MAX(shape->block[1], 1) * MAX(shape->block[2], 1);
     uint64_t wave = MIN(occupancy.blocks, (uint64_t)occupancy.blocks_per_sm * occupancy.sm_count);
@@ -51,25 +51,25 @@ static struct demand kernel_demand(const struct shape *shape, const struct devic
         !tiled && full_waves >= 2 && (uint64_t)duration_ns / occupancy.waves < STREAMING_BLOCK_NS;
     struct demand demand = {
         .blocks = occupancy.blocks,
-        .wave = wave,
-        .per_sm = occupancy.blocks_per_sm,
-        .room = 1.0 / occupancy.blocks_per_sm,
+        .wave_blocks = wave,
+        .blocks_per_sm = occupancy.blocks_per_sm,
+        .sm_share = 1.0 / occupancy.blocks_per_sm,
         .pressure = (streaming ? STREAMING_PRESSURE : LOOPING_PRESSURE) * occupancy.threads /
                     occupancy.sm_count,
-        .exposure = tiled ? TILED_EXPOSURE : 1,
-        .response = variable_part(duration_ns),
+        .memory_bound = tiled ? TILED_MEMORY_BOUND : 1,
+        .sensitivity = variable_part(duration_ns),
         .priority = shape->priority,
         .unit = UNIT_SMS,
-        .together = shape->flags & SHAPE_COOPERATIVE && occupancy.waves == 1,
+        .cooperative = shape->flags & SHAPE_COOPERATIVE && occupancy.waves == 1,
     };
 
     demand.waves = (double)full_waves + (rest ? demand_tail(&demand, rest) : 0);
-    demand.pipes =
-        MIN(MIN(demand.room / SATURATING_FILL, 1) / occupancy.sm_count, 1 / (double)wave);
+    demand.compute =
+        MIN(MIN(demand.sm_share / SATURATING_FILL, 1) / occupancy.sm_count, 1 / (double)wave);
     return demand;
 }
 
-/* A set or a copy within the card, which moves BYTES through its memory. */
+/* A memset or a copy within the GPU, which moves BYTES through its memory. */
 static struct demand memory_demand(double bytes, int64_t duration_ns, const struct gpu_profile *gpu)
 {
     struct demand demand = demand_of_delay;
@@ -78,8 +78,8 @@ static struct demand memory_demand(double bytes, int64_t duration_ns, const stru
     /* The queue's throughput at pressure p is p / (1 + p) of the most that it can do. */
     used = MIN(used, STREAMING_PRESSURE / (1 + STREAMING_PRESSURE));
     demand.pressure = used / (1 - used);
-    demand.exposure = 1;
-    demand.response = variable_part(duration_ns);
+    demand.memory_bound = 1;
+    demand.sensitivity = variable_part(duration_ns);
     return demand;
 }
 
@@ -106,10 +106,13 @@ struct demand demand_of(const struct trace *trace, const struct op *op,
         demand = memory_demand(2 * bytes, duration_ns, gpu);
     } else if (op->kind == OP_COPY) {
         demand.unit = copy_units[shape->direction];
-        demand.response = variable_part(duration_ns);
+        if (demand.unit == UNIT_DOWNLOAD &&
+            device_has_one_copy_engine(trace_stream_device(trace, op->stream)))
+            demand.unit = UNIT_UPLOAD;
+        demand.sensitivity = variable_part(duration_ns);
     }
     /* Both only watch a clock or their peers. */
     if (op->flags & OP_STAND_IN || (op->collective != NONE && demand.unit >= UNIT_SMS))
-        demand.pressure = demand.pipes = demand.response = 0;
+        demand.pressure = demand.compute = demand.sensitivity = 0;
     return demand;
 }

@@ -1,268 +1,251 @@
 #include "model/sim/engine.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
-#include "base/number.h"
+#include "model/sim/state.h"
 
-static int hosts_init(struct engine *engine)
+/* Recorded times hold what the recorded workers did to each other, so only added ones count here.
+ * MEMBERS has the last thread of each process. */
+static void host_scales_set(struct sim *sim, const uint32_t *members)
 {
-    const struct graph *graph = engine->graph;
-    uint32_t *members = indexes_new(graph->processes.count); /* one thread of each */
+    const struct graph *graph = sim->graph;
+    const struct assumptions *assumed = &sim->assumed;
+    bool *shares_gpu = zeroed_new(graph->processes.count, sizeof *shares_gpu);
+    bool added = graph->threads.count > sim->model->graph->threads.count;
 
-    engine->hosts = zeroed_new(graph->threads.count, sizeof *engine->hosts);
-    engine->locks_ns = zeroed_new(graph->processes.count, sizeof *engine->locks_ns);
-    if (!members || !engine->hosts || !engine->locks_ns) {
-        free(members);
-        return -1;
-    }
-    for (uint32_t i = 0; i < graph->threads.count; i++) {
-        uint32_t *member = &members[graph->threads.items[i].process];
-        struct host *host = &engine->hosts[i];
-
-        *host = (struct host){
-            .command = engine->order.first[i], .graph = NONE, .sleepers = NONE, .sibling = i};
-        if (host->command == NONE)
-            continue;
-        if (*member != NONE) {
-            host->sibling = engine->hosts[*member].sibling;
-            engine->hosts[*member].sibling = i;
-        }
-        *member = i;
-        agenda_set(&engine->agenda, host_timer(engine, i), 0);
-    }
-    /* The recorded costs hold the contention between recorded threads. */
+    array_each (device, &graph->devices)
+        shares_gpu[device->process] |= sim->gpus.items[device->gpu].has_added_process;
     for (uint32_t i = 0; i < graph->threads.count; i++) {
         uint32_t process = graph->threads.items[i].process;
+        double slowdown = shares_gpu[process] ? assumed->process_slowdown
+                          : added             ? assumed->worker_slowdown
+                                              : 0;
 
-        engine->hosts[i].contends = process < graph->trace->processes.count &&
-                                    members[process] != NONE &&
-                                    members[process] >= engine->model->graph->threads.count;
-        engine->reliance.crowded |= engine->hosts[i].contends;
+        sim->threads[i].host_scale = assumed->host * (1 + slowdown);
+        sim->threads[i].contends = process < graph->trace->processes.count &&
+                                   members[process] != NONE &&
+                                   members[process] >= sim->model->graph->threads.count;
     }
-    array_each (device, &graph->devices) {
-        uint32_t first = members[device->process], thread = first;
-
-        if (first == NONE || !engine->cards.cards[device->gpu].crowded)
-            continue;
-        do
-            engine->hosts[thread].crowded = engine->reliance.crowded = true;
-        while ((thread = engine->hosts[thread].sibling) != first);
-    }
-    free(members);
-    return 0;
+    free(shares_gpu);
 }
 
-static int lanes_init(struct engine *engine)
+static bool has_added_gpu(const struct graph *graph)
 {
-    const struct graph *graph = engine->graph;
-    const struct queues *layout = &engine->layout;
+    array_each (device, &graph->devices)
+        if (graph_recorded_gpu(graph, device->gpu) != device->gpu)
+            return true;
+    return false;
+}
 
-    engine->runnable = NONE;
-    engine->lanes = zeroed_new(graph->streams.count, sizeof *engine->lanes);
-    engine->used_lanes = indexes_new(graph->devices.count);
-    engine->lane_links = zeroed_new(graph->commands.count, sizeof(uint32_t));
-    engine->queue_links = zeroed_new(layout->count ? graph->commands.count : 0, sizeof(uint32_t));
-    engine->graphs = zeroed_new(graph->commands.count, sizeof(uint32_t));
-    engine->queues = zeroed_new(layout->count, sizeof *engine->queues);
-    engine->events = zeroed_new(graph->event_count, sizeof *engine->events);
-    engine->busy_lanes = zeroed_new(engine->cards.card_count, sizeof *engine->busy_lanes);
-    if (!engine->lanes || !engine->used_lanes || !engine->lane_links || !engine->queue_links ||
-        !engine->graphs || !engine->queues || !engine->events || !engine->busy_lanes)
-        return -1;
-    for (uint32_t i = 0; i < layout->count; i++)
-        engine->queues[i] = (struct queue){{NONE, NONE}, LONG_AGO_NS};
+static void threads_init(struct sim *sim)
+{
+    const struct graph *graph = sim->graph;
+    uint32_t *members = indexes_new(graph->processes.count); /* the last thread of each */
+
+    sim->threads = zeroed_new(graph->threads.count, sizeof *sim->threads);
+    sim->gil_free_ns = zeroed_new(graph->processes.count, sizeof *sim->gil_free_ns);
+    for (uint32_t i = 0; i < graph->threads.count; i++) {
+        uint32_t *member = &members[graph->threads.items[i].process];
+        struct sim_thread *thread = &sim->threads[i];
+
+        *thread = (struct sim_thread){
+            .command = sim->order.first[i], .graph_begin = NONE, .sleepers = NONE, .sibling = i};
+        if (thread->command == NONE)
+            continue;
+        if (*member != NONE) {
+            thread->sibling = sim->threads[*member].sibling;
+            sim->threads[*member].sibling = i;
+        }
+        *member = i;
+        event_queue_set(&sim->timers, sim_thread_timer(sim, i), 0);
+    }
+    host_scales_set(sim, members);
+    free(members);
+}
+
+static void streams_init(struct sim *sim)
+{
+    const struct graph *graph = sim->graph;
+    struct hardware_queues queues = hardware_queues_assign(sim->model, graph);
+
+    sim->assigned_queues = queues;
+    sim->runnable = NONE;
+    sim->streams = zeroed_new(graph->streams.count, sizeof *sim->streams);
+    sim->active_streams = indexes_new(graph->devices.count);
+    sim->stream_links = zeroed_new(graph->commands.count, sizeof(uint32_t));
+    sim->hardware_queue_links =
+        zeroed_new(queues.count ? graph->commands.count : 0, sizeof(uint32_t));
+    sim->graph_begins = zeroed_new(graph->commands.count, sizeof(uint32_t));
+    sim->hardware_queues = zeroed_new(queues.count, sizeof *sim->hardware_queues);
+    sim->events = zeroed_new(graph->event_count, sizeof *sim->events);
+    sim->busy_streams = zeroed_new(sim->gpus.count, sizeof *sim->busy_streams);
+    for (uint32_t i = 0; i < queues.count; i++)
+        sim->hardware_queues[i] = (struct sim_hardware_queue){{NONE, NONE}, LONG_AGO_NS};
     for (uint32_t i = 0; i < graph->streams.count; i++) {
         uint32_t device = graph->streams.items[i].device;
-        uint32_t card = graph->devices.items[device].gpu;
+        uint32_t gpu = graph->devices.items[device].gpu;
 
-        engine->lanes[i] = (struct lane){
-            .job.context = engine->cards.context_of[device],
+        sim->streams[i] = (struct sim_stream){
+            .execution.context = sim->gpus.context_of[device],
             .commands = {NONE, NONE},
             .end_ns = LONG_AGO_NS,
             .event_ns = LONG_AGO_NS,
             .sleepers = NONE,
             .device = device,
-            .card = card,
-            .queue = layout->of_stream[i],
-            .queue_depth = engine->cards.cards[card].fit->queue_depth,
+            .gpu = gpu,
+            .launch_queue_depth = sim->gpus.items[gpu].fit->queue_depth,
         };
     }
-    return 0;
 }
 
-/* Where workers were copied, the nth copies of a collective's ops meet. */
-static int meetings_init(struct engine *engine)
+/* Where workers were copied, the nth copies of a collective's ops share a barrier. */
+static void barriers_init(struct sim *sim)
 {
-    const struct graph *graph = engine->graph;
+    const struct graph *graph = sim->graph;
     const struct trace *trace = graph->trace;
 
     if (!trace->collectives.count)
-        return 0;
+        return;
 
     uint32_t *copies = zeroed_new(trace->ops.count, sizeof *copies);
     struct map known = {0};
-    int rc = -1;
 
-    engine->meeting_of = indexes_new(graph->tasks.count);
-    if (!copies || !engine->meeting_of)
-        goto done;
+    sim->barrier_of = indexes_new(graph->tasks.count);
     for (uint32_t i = 0; i < graph->tasks.count; i++) {
         uint32_t op = graph->tasks.items[i].op;
 
-        if (op == NONE || !(engine->model->fit->ops[op].flags & TRAIT_COLLECTIVE))
+        if (op == NONE || !(sim->model->fit->ops[op].flags & FIT_COLLECTIVE))
             continue;
 
         uint32_t collective = trace->ops.items[op].collective, copy = copies[op]++;
-        uint32_t meeting = map_get(&known, collective, copy);
+        uint32_t barrier = map_get(&known, collective, copy);
 
-        if (meeting == NONE) {
-            meeting = engine->meetings.count;
-            if (array_push(&engine->meetings, (struct meeting){.lanes = NONE}) ||
-                map_put(&known, collective, copy, meeting))
-                goto done;
+        if (barrier == NONE) {
+            barrier = sim->barriers.count;
+            array_push(&sim->barriers, (struct sim_barrier){.streams = NONE});
+            map_put(&known, collective, copy, barrier);
         }
-        engine->meetings.items[meeting].absent++;
-        engine->meeting_of[i] = meeting;
+        sim->barriers.items[barrier].absent++;
+        sim->barrier_of[i] = barrier;
     }
-    rc = 0;
-done:
     map_free(&known);
     free(copies);
-    return rc;
 }
 
-/* How long an idle process keeps its turn is not measured, and each gap that is longer costs added
+/* How long an idle process keeps the GPU is not measured, and each gap that is longer costs added
  * processes a switch. */
-static void turns_assume(struct engine *engine)
+static void idle_timeouts_assume(struct sim *sim)
 {
-    for (uint32_t i = 0; i < engine->cards.card_count; i++) {
-        struct card *card = &engine->cards.cards[i];
-
-        engine->reliance.turns |= card->crowded;
-        if (card->crowded)
-            card->idle_turn_ns =
-                (int64_t)((double)card->idle_turn_ns / engine->assumptions.guessed);
+    for (struct sim_gpu *gpu = sim->gpus.items; gpu < sim->gpus.items + sim->gpus.count; gpu++) {
+        if (!gpu->has_added_process)
+            continue;
+        sim->used.time_slicing = true;
+        gpu->idle_timeout_ns = (int64_t)((double)gpu->idle_timeout_ns / sim->assumed.guessed);
     }
 }
 
-static int engine_init(struct engine *engine, struct error *err)
+/* Leaves the run. */
+static void sim_free(struct sim *sim)
 {
-    const struct graph *graph = engine->graph;
-
-    engine->run = run_new(graph, err);
-    if (!engine->run || issue_order_build(&engine->order, graph, err))
-        return -1;
-    if (queues_find(&engine->layout, engine->model, graph) ||
-        cards_init(&engine->cards, engine->model, graph) ||
-        agenda_init(&engine->agenda, (size_t)host_timer(engine, 0) + graph->threads.count) ||
-        lanes_init(engine) || hosts_init(engine) || meetings_init(engine))
-        return error_memory(err);
-    turns_assume(engine);
-    return 0;
-}
-
-static void engine_free(struct engine *engine)
-{
-    run_free(engine->run);
-    agenda_free(&engine->agenda);
-    issue_order_free(&engine->order);
-    free(engine->hosts);
-    free(engine->locks_ns);
-    queues_free(&engine->layout);
-    free(engine->lanes);
-    free(engine->used_lanes);
-    free(engine->lane_links);
-    free(engine->queue_links);
-    free(engine->graphs);
-    free(engine->queues);
-    free(engine->events);
-    cards_free(&engine->cards);
-    free(engine->busy_lanes);
-    array_free(&engine->meetings);
-    free(engine->meeting_of);
+    event_queue_free(&sim->timers);
+    issue_order_free(&sim->order);
+    free(sim->threads);
+    free(sim->gil_free_ns);
+    free(sim->streams);
+    free(sim->active_streams);
+    free(sim->stream_links);
+    free(sim->hardware_queue_links);
+    free(sim->graph_begins);
+    hardware_queues_free(&sim->assigned_queues);
+    free(sim->hardware_queues);
+    free(sim->events);
+    gpus_free(&sim->gpus);
+    free(sim->busy_streams);
+    array_free(&sim->barriers);
+    free(sim->barrier_of);
 }
 
 /* All other waits are for what was issued earlier, so only a collective can close a cycle. */
-static int deadlock_report(const struct engine *engine, struct error *err)
+static int deadlock_report(const struct sim *sim, struct error *err)
 {
-    const struct graph *graph = engine->graph;
+    const struct graph *graph = sim->graph;
 
-    array_each (meeting, &engine->meetings) {
-        if (!meeting->absent || meeting->lanes == NONE)
+    array_each (barrier, &sim->barriers) {
+        if (!barrier->absent || barrier->streams == NONE)
             continue;
 
-        const struct lane *lane = &engine->lanes[meeting->lanes];
-        const struct command *command = &graph->commands.items[lane->commands.first];
-        const struct op *op = &graph->trace->ops.items[graph->tasks.items[command->subject].op];
+        const struct sim_stream *stream = &sim->streams[barrier->streams];
+        const struct command *command = &graph->commands.items[stream->commands.first];
+        const struct op *op = &graph->trace->ops.items[command_op(graph, command)];
         const struct process *process =
-            &graph->processes.items[graph->devices.items[lane->device].process];
+            &graph->processes.items[graph->devices.items[stream->device].process];
 
-        return error_set(err, STATUS_INPUT,
-                         "this schedule deadlocks: %.200s on stream %" PRId64 " of process %" PRId64
-                         " waits for a peer that is held up behind it",
-                         trace_name(graph->trace, op->name),
-                         graph->streams.items[command->stream].id, process->pid);
+        return error_set_kind(err, STATUS_INPUT, ERROR_DEADLOCK,
+                              "this schedule deadlocks: %.200s on stream %" PRId64
+                              " of process %" PRId64 " waits for a peer that is held up behind it",
+                              trace_name(graph->trace, op->name),
+                              graph->streams.items[command->stream].id, process->pid);
     }
-    return error_set(err, STATUS_INPUT, "this schedule deadlocks: its waits form a cycle");
+    return error_set_kind(err, STATUS_INPUT, ERROR_DEADLOCK,
+                          "this schedule deadlocks: its waits form a cycle");
 }
 
-static int engine_loop(struct engine *engine, struct error *err)
+static int event_loop(struct sim *sim, struct error *err)
 {
-    uint32_t first_lane = lane_timer(engine, 0), first_host = host_timer(engine, 0);
+    uint32_t first_stream = sim_stream_timer(sim, 0), first_thread = sim_thread_timer(sim, 0);
 
-    while (engine->agenda.count) {
-        struct appointment next = agenda_first(&engine->agenda);
+    while (sim->timers.count) {
+        struct timer_event next = sim->timers.heap[0];
 
         if (next.time_ns > TRACE_TIME_LIMIT_NS)
             return error_set(err, STATUS_INPUT, "this schedule would run for over three years");
-        engine->now_ns = next.time_ns;
-        if (next.timer >= first_lane) /* a card's timer is moved instead */
-            agenda_set(&engine->agenda, next.timer, NEVER);
-        if (next.timer < first_lane)
-            card_run(engine, next.timer);
-        else if (next.timer < first_host)
-            lane_submit(engine, next.timer - first_lane);
+        assert(next.time_ns >= sim->now_ns);
+        sim->now_ns = next.time_ns;
+        if (next.timer >= first_stream) /* a GPU's timer is moved instead */
+            event_queue_set(&sim->timers, next.timer, NEVER);
+        if (next.timer < first_stream)
+            sim_gpu_advance(sim, next.timer);
+        else if (next.timer < first_thread)
+            sim_stream_submit(sim, next.timer - first_stream);
         else
-            host_run(engine, next.timer - first_host);
-        lanes_run(engine);
+            sim_thread_run(sim, next.timer - first_thread);
+        sim_streams_run(sim);
     }
 
-    bool ended = engine->tasks_done == engine->graph->tasks.count;
+    bool ended = sim->tasks_done == sim->graph->tasks.count;
 
-    for (uint32_t i = 0; i < engine->graph->threads.count; i++)
-        ended &= engine->hosts[i].command == NONE;
-    return ended ? 0 : deadlock_report(engine, err);
+    for (uint32_t i = 0; i < sim->graph->threads.count; i++)
+        ended &= sim->threads[i].command == NONE;
+    return ended ? 0 : deadlock_report(sim, err);
 }
 
 struct run *engine_run(const struct model *model, const struct graph *graph,
-                       const struct assumptions *assumptions, struct reliance *reliance,
-                       struct course *courses, struct error *err)
+                       const struct assumptions *assumptions, struct engine_outputs outputs,
+                       struct error *err)
 {
-    struct engine engine = {
-        .model = model, .graph = graph, .assumptions = *assumptions, .courses = courses};
-    struct run *run = NULL;
+    struct sim sim = {.model = model,
+                      .graph = graph,
+                      .assumed = *assumptions,
+                      .outputs = outputs,
+                      .run = run_new(graph),
+                      .gpus = gpus_new(model, graph)};
 
-    if (!engine_init(&engine, err) && !engine_loop(&engine, err)) {
-        run = engine.run;
-        engine.run = NULL;
-        if (reliance)
-            *reliance = engine.reliance;
-    }
-    engine_free(&engine);
-    return run;
-}
+    sim.used.added_gpus = has_added_gpu(graph);
+    sim.copy_scale = assumptions->copies * (sim.used.added_gpus ? assumptions->shared_link : 1);
+    issue_order_build(&sim.order, graph);
+    sim.timers = event_queue_new((size_t)sim_thread_timer(&sim, 0) + graph->threads.count);
+    streams_init(&sim);
+    threads_init(&sim);
+    barriers_init(&sim);
+    idle_timeouts_assume(&sim);
 
-int engine_calibrate(struct model *model, int64_t *end_ns, struct error *err)
-{
-    struct engine engine = {.model = model,
-                            .graph = model->graph,
-                            .assumptions = ASSUMPTIONS_BEST,
-                            .learning = model->fit->ops};
-    int rc = engine_init(&engine, err) || engine_loop(&engine, err) ? -1 : 0;
+    int rc = event_loop(&sim, err);
 
-    *end_ns = LONG_AGO_NS;
-    for (uint32_t i = 0; !rc && i < model->graph->streams.count; i++)
-        *end_ns = MAX(*end_ns, engine.lanes[i].end_ns + model->graph->origin_ns);
-    engine_free(&engine);
-    return rc;
+    if (outputs.used)
+        *outputs.used = sim.used;
+    sim_free(&sim);
+    if (rc)
+        run_free(sim.run);
+    return rc ? NULL : sim.run;
 }

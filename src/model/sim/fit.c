@@ -1,60 +1,48 @@
 #include "model/sim/fit.h"
 
-#include "base/number.h"
 #include "base/time.h"
 #include "model/sim/engine.h"
 
-/* Parts of the recorded span. */
-#define ALLOWED_LAG 0.003
+/* Parts of the recorded time. */
+#define ALLOWED_MISS 0.01
 #define NOTABLE_STALLS 0.02
 
-/* A part of the ops' durations. */
-#define ALLOWED_STRAIN 0.05
-
-enum {
-    ADMISSIONS = 4
-};
-
-/* Kinds, cards and flags that give an op with the same name and shape another demand. */
-static uint64_t circumstances(const struct trace *trace, const struct op *op)
+/* Kinds, GPUs and flags that give an op with the same name and shape another demand. */
+static uint64_t demand_variant(const struct trace *trace, const struct op *op)
 {
     return (uint64_t)op_gpu(trace, op) << 32 | (uint64_t)op->kind << 16 |
            (uint64_t)copy_is_captured(trace, op) << 9 | (uint64_t)(op->collective != NONE) << 8 |
            (op->flags & (OP_MIGRATION | OP_STAND_IN));
 }
 
-static int demands_find(struct model *model)
+static void demands_find(struct model *model)
 {
     const struct trace *trace = model->trace;
     struct fit *fit = model->fit;
     struct map known = {0};
-    int rc = 0;
 
-    for (uint32_t i = 0; !rc && i < trace->ops.count; i++) {
+    for (uint32_t i = 0; i < trace->ops.count; i++) {
         const struct op *op = &trace->ops.items[i];
-        uint64_t high = (uint64_t)op->name << 32 | op->shape, low = circumstances(trace, op);
+        uint64_t high = (uint64_t)op->name << 32 | op->shape, low = demand_variant(trace, op);
         uint32_t demand = map_get(&known, high, low);
 
         if (demand == NONE) {
             demand = fit->demands.count;
-            rc = array_push(&fit->demands, demand_of(trace, op, &model->gpus[op_gpu(trace, op)])) ||
-                 map_put(&known, high, low, demand);
+            array_push(&fit->demands, demand_of(trace, op, &model->gpus[op_gpu(trace, op)]));
+            map_put(&known, high, low, demand);
         }
         fit->ops[i].demand = demand;
     }
     map_free(&known);
-    return rc ? -1 : 0;
 }
 
 /* A stream may move between hardware queues. It counts as on the one that a majority vote finds. */
-static int channels_find(struct model *model)
+static void channels_find(struct model *model)
 {
     const struct trace *trace = model->trace;
     uint16_t *channels = model->fit->channels;
     uint32_t *votes = zeroed_new(trace->streams.count, sizeof *votes);
 
-    if (!votes)
-        return -1;
     for (uint32_t i = 0; i < trace->streams.count; i++)
         channels[i] = NO_CHANNEL;
     array_each (op, &trace->ops) {
@@ -68,16 +56,6 @@ static int channels_find(struct model *model)
             votes[op->stream]--;
     }
     free(votes);
-    return 0;
-}
-
-static struct interval recorded_span(const struct trace *trace)
-{
-    struct interval span = {trace->ops.items[0].start_ns, trace->ops.items[0].end_ns};
-
-    array_each (op, &trace->ops)
-        span.end_ns = MAX(span.end_ns, op->end_ns);
-    return span;
 }
 
 static void guesses_report(const struct model *model, int64_t span_ns, struct warnings *warnings)
@@ -89,29 +67,57 @@ static void guesses_report(const struct model *model, int64_t span_ns, struct wa
         shapeless += (op->kind == OP_KERNEL || op->kind == OP_GRAPH) &&
                      !trace->shapes.items[op->shape].grid[0];
     if (shapeless)
-        warnings_add(warnings,
-                     "%u of the kernels and graphs have no launch shape: each is taken to need the "
-                     "whole GPU, which it shares evenly with others",
-                     shapeless);
+        warnings_note(
+            warnings,
+            "%u of the kernels and graphs have no launch shape: each is taken to need the "
+            "whole GPU, which it shares evenly with others",
+            shapeless);
     if ((double)model->fit->stalls_ns > NOTABLE_STALLS * (double)span_ns)
         warnings_add(warnings,
-                     "ops waited %s in all for nothing that the trace shows (a wait that it lacks, "
-                     "or another program); the model keeps these waits",
+                     "the GPU waited %s in all for something that the trace does not show, such as "
+                     "another program; no prediction shortens that time",
                      duration_show(model->fit->stalls_ns).text);
-    if (model->fit->waived.turns)
+    if (model->fit->dropped.time_slicing)
         warnings_add(warnings,
                      "the recorded processes did not take turns on the GPU as the model does: a "
                      "simulation runs them side by side, and keeps the waits that were recorded");
-    if (model->fit->waived.meetings)
+    if (model->fit->dropped.barriers)
         warnings_add(
             warnings,
             "the waits in the trace and its collectives form a cycle, so some were matched "
             "wrongly; no delay passes through the collectives");
 }
 
-/* Replaces MODEL's fit. Sets END_NS as engine_calibrate() does. */
-static int fit_attempt(struct model *model, struct waivers waived, int64_t *end_ns,
-                       struct warnings *warnings, struct error *err)
+/* The part by which the longer of two times exceeds the other; 0 if either is missing. */
+static double relative_error(int64_t a_ns, int64_t b_ns)
+{
+    return a_ns > 0 && b_ns > 0 ? (double)MAX(a_ns, b_ns) / (double)MIN(a_ns, b_ns) - 1 : 0;
+}
+
+/* Simulates the unchanged graph, to learn each op's concurrency as the engine counts it, and how
+ * far the model misses the RECORDED run. A long set-up would hide an error in the steps from the
+ * span. */
+static int baseline_fit(struct model *model, const struct summary *recorded, struct error *err)
+{
+    const struct graph *graph = model->graph;
+    uint16_t *concurrency = zeroed_new(graph->tasks.count, sizeof *concurrency);
+    struct run *run = engine_run(model, graph, &ASSUMPTIONS_BEST,
+                                 (struct engine_outputs){.concurrency = concurrency}, err);
+    struct summary simulated = {0};
+    int rc = run ? summary_of_run(&simulated, run, graph, NULL, err) : -1;
+
+    for (uint32_t i = 0; i < graph->tasks.count; i++)
+        model->fit->ops[graph->tasks.items[i].op].concurrency = concurrency[i];
+    model->fit_error = fmax(relative_error(simulated.span_ns, recorded->span_ns),
+                            relative_error(simulated.step_ns, recorded->step_ns));
+    run_free(run);
+    free(concurrency);
+    return rc;
+}
+
+/* Replaces MODEL's fit with one that lacks the DROPPED rules. */
+static int fit_attempt(struct model *model, struct dropped_rules dropped,
+                       const struct summary *recorded, struct warnings *warnings, struct error *err)
 {
     const struct trace *trace = model->trace;
 
@@ -119,20 +125,19 @@ static int fit_attempt(struct model *model, struct waivers waived, int64_t *end_
 
     struct fit *fit = model->fit = zeroed_new(1, sizeof *fit);
 
-    if (!fit)
-        return error_memory(err);
-    fit->waived = waived;
+    fit->dropped = dropped;
     fit->ops = zeroed_new(trace->ops.count, sizeof *fit->ops);
     fit->gpus = zeroed_new(trace->devices.count, sizeof *fit->gpus);
     fit->channels = zeroed_new(trace->streams.count, sizeof *fit->channels);
     fit->unshared_queues = zeroed_new(trace->devices.count, sizeof *fit->unshared_queues);
-    if (!fit->ops || !fit->gpus || !fit->channels || !fit->unshared_queues || demands_find(model) ||
-        channels_find(model) || alone_estimate(model, warnings) || latencies_fit(model))
-        return error_memory(err);
-    return engine_calibrate(model, end_ns, err);
+    demands_find(model);
+    channels_find(model);
+    durations_fit(model, warnings);
+    latencies_fit(model);
+    return baseline_fit(model, recorded, err);
 }
 
-static bool cards_are_shared(const struct trace *trace)
+static bool processes_share_gpu(const struct trace *trace)
 {
     array_each (device, &trace->devices)
         for (const struct device *other = trace->devices.items; other < device; other++)
@@ -141,58 +146,33 @@ static bool cards_are_shared(const struct trace *trace)
     return false;
 }
 
-/* Whether it took large corrections to keep up with the recording. */
-static bool is_strained(const struct model *model)
-{
-    double corrections_ns = 0, durations_ns = 0;
-
-    array_each (task, &model->graph->tasks) {
-        corrections_ns += fabsf(model->fit->ops[task->op].correction.extra_ns);
-        durations_ns += (double)task->duration_ns;
-    }
-    return corrections_ns > ALLOWED_STRAIN * durations_ns;
-}
-
-/* Lets the ops that have TRAIT run without room. Returns whether there were any. */
-static bool starved_admit(struct model *model, uint8_t trait)
-{
-    bool any = false;
-
-    for (uint32_t i = 0; i < model->trace->ops.count; i++) {
-        if (model->fit->ops[i].flags & trait) {
-            model->fit->ops[i].flags |= TRAIT_OVERTAKES;
-            any = true;
-        }
-    }
-    return any;
-}
-
-/* Where the model cannot keep up with the recording, one of its limits did not hold there. */
+/* Where the model cannot follow the recording, one of its rules did not hold there. */
 int fit_build(struct model *model, struct warnings *warnings, struct error *err)
 {
-    struct interval span = recorded_span(model->trace);
-    int64_t span_ns = span.end_ns - span.start_ns, end_ns;
-    int64_t allowed_ns = span.end_ns + (int64_t)(ALLOWED_LAG * (double)span_ns);
-    struct waivers waived = {0};
-    int rc = fit_attempt(model, waived, &end_ns, warnings, err);
+    struct dropped_rules dropped = {0};
+    struct summary recorded;
 
-    if (rc && err->status == STATUS_INPUT && model->trace->collectives.count) {
-        *err = (struct error){0}; /* a deadlock, which the recorded program did not have */
-        waived.meetings = true;
-        rc = fit_attempt(model, waived, &end_ns, warnings, err);
+    summary_of_trace(&recorded, model->trace, NULL);
+
+    int rc = fit_attempt(model, dropped, &recorded, warnings, err);
+
+    if (rc && err->kind == ERROR_DEADLOCK) {
+        *err = (struct error){0}; /* the recorded program had none */
+        dropped.barriers = true;
+        rc = fit_attempt(model, dropped, &recorded, warnings, err);
     }
-    if (!rc && cards_are_shared(model->trace) && (end_ns > allowed_ns || is_strained(model))) {
-        waived.turns = true;
-        rc = fit_attempt(model, waived, &end_ns, warnings, err);
+    if (!rc && model->fit_error > ALLOWED_MISS && processes_share_gpu(model->trace)) {
+        struct dropped_rules as_under_mps = {.time_slicing = true, .barriers = dropped.barriers};
+        double time_sliced_error = model->fit_error;
+
+        rc = fit_attempt(model, as_under_mps, &recorded, warnings, err);
+        if (!rc && model->fit_error >= time_sliced_error)
+            rc = fit_attempt(model, dropped, &recorded, warnings, err);
     }
-    for (int i = 0; !rc && i < ADMISSIONS; i++) {
-        if (!starved_admit(model, end_ns > allowed_ns ? TRAIT_STARVED : TRAIT_ERASED))
-            break;
-        rc = engine_calibrate(model, &end_ns, err);
-    }
-    if (!rc)
-        guesses_report(model, span_ns, warnings);
-    return rc;
+    if (rc)
+        return -1;
+    guesses_report(model, recorded.span_ns, warnings);
+    return 0;
 }
 
 void fit_free(struct fit *fit)

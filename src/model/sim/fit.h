@@ -1,9 +1,13 @@
-/* What the simulator learns from a trace: what each op needs, how long it takes alone, and how long
- * things took on the machine that it was recorded on. */
+/* The fit: the simulator's parameters, as learnt from one trace.
+ *
+ * A recorded duration includes what concurrent ops did to it, and a recorded gap includes the wait
+ * for whatever came last. Both change when the schedule does. The fit therefore splits them into
+ * what belongs to the op (its demand, its time alone, its latencies) and what the engine brings
+ * about anew. Fitting writes these structures, and the engine only reads them. */
 #pragma once
 
-#include "model/model.h"
-#include "model/sim/job.h"
+#include "model/sim/model.h"
+#include "model/sim/scheduler.h"
 
 /* An op is ready at the latest of three times, each followed by its latency. */
 enum latency {
@@ -13,29 +17,28 @@ enum latency {
     LATENCIES
 };
 
+/* What the recording shows of an op. */
 enum {
-    TRAIT_ACCOMPANIED = 1 << 0, /* recorded beside another stream's op on its card */
-    TRAIT_NEIGHBOURED = 1 << 1, /* recorded beside one, or promptly before or after one */
-    TRAIT_QUEUED = 1 << 2,      /* recorded to start as room, an engine or a turn came free */
-    TRAIT_OVERTAKES = 1 << 3,   /* recorded to run where the model has no room for it */
-    TRAIT_IN_GRAPH = 1 << 4,    /* launched by a CUDA graph */
-    TRAIT_COLLECTIVE = 1 << 5,  /* ends together with peers that the trace holds */
-    TRAIT_STARVED = 1 << 6,     /* the last calibration found no room for it in time */
-    TRAIT_ERASED = 1 << 7,      /* nor for any of it, so that its correction leaves it no time */
-    TRAIT_TURN = 1 << 8,        /* recorded to start as its card came back from another process */
-    /* An op with one of these may have waited for the others on its card. */
-    TRAITS_HINDERED = TRAIT_ACCOMPANIED | TRAIT_QUEUED | TRAIT_TURN,
+    FIT_CONCURRENT = 1 << 0,  /* it overlapped another stream's op on its GPU */
+    FIT_NEAR_OTHERS = 1 << 1, /* it overlapped one, or ran promptly before or after one */
+    FIT_QUEUED = 1 << 2,      /* it started as room, a copy engine or the GPU came free */
+    FIT_UNRESERVED = 1 << 3,  /* it ran where the model has no room for it */
+    FIT_IN_GRAPH = 1 << 4,    /* a CUDA graph launched it */
+    FIT_COLLECTIVE = 1 << 5,  /* it ended together with peers that the trace holds */
+    FIT_SLICE_START = 1 << 6, /* it started as its GPU came back from another process */
+    /* An op with one of these may have waited for the others on its GPU. */
+    FIT_CONTENDED = FIT_CONCURRENT | FIT_QUEUED | FIT_SLICE_START,
 };
 
-struct traits {
+struct op_fit {
     uint32_t demand;
     float latencies_ns[LATENCIES];
-    float lead_ns; /* by which it started before the op before it had ended */
-    /* The part of its recorded time that its neighbours are thought to have added by slowing it. */
-    float slowed;
-    float hurried; /* the part of its time alone that it must lose to keep its recorded pace */
-    struct correction correction;
-    uint16_t company; /* other streams with an op under way as it became ready */
+    float overlap_ns;   /* by which it started before the op before it had ended */
+    float interference; /* the part of its recorded time that concurrent ops are thought to add */
+    /* Where the model overrates that: the part of its time alone that the op must lose, at its
+     * recorded concurrency, to keep its recorded pace. */
+    float overrated;
+    uint16_t concurrency; /* other streams with an op under way as it came up on its own */
     uint16_t flags;
 };
 
@@ -47,20 +50,20 @@ struct gpu_fit {
 };
 
 /* Rules of the model that a recording has been found to break. */
-struct waivers {
-    bool turns;    /* processes that share a card run together, as under MPS */
-    bool meetings; /* the ops of a collective do not wait for each other */
+struct dropped_rules {
+    bool time_slicing; /* processes that share a GPU run together instead, as under MPS */
+    bool barriers;     /* the ops of a collective do not wait for each other */
 };
 
 struct fit {
     ARRAY(struct demand) demands;
-    struct traits *ops;
+    struct op_fit *ops;
     struct gpu_fit *gpus;  /* for each `device.gpu` */
     uint16_t *channels;    /* for each stream, its recorded hardware queue or NO_CHANNEL */
     bool *unshared_queues; /* for each device: the times show that no stream held up another */
     uint32_t *removed_ns;  /* for each call, the profiler's cost that was taken out; or NULL */
     bool overhead_guessed;
-    struct waivers waived;
+    struct dropped_rules dropped;
     int64_t stalls_ns; /* unexplained waits, over all ops */
 };
 
@@ -77,21 +80,19 @@ enum {
     STALL_NS = 50000,
 };
 
-/* Sets MODEL's fit, and the durations of its tasks. Its graph must still be as recorded. */
+/* Sets MODEL's fit, and the durations of its tasks. Its graph must still be as recorded. Fails only
+ * if that graph cannot be simulated. */
 int fit_build(struct model *model, struct warnings *warnings, struct error *err);
 
-/* Accepts NULL or a partly built fit. */
+/* Accepts NULL. */
 void fit_free(struct fit *fit);
 
-/* The stages of fit_build(), in order. Each returns -1 when out of memory. */
+/* Two stages of fit_build(). The first sets the tasks' durations, and what goes with them. The
+ * second sets the latencies, the depth of the launch queues and unshared_queues. */
+void durations_fit(struct model *model, struct warnings *warnings);
+void latencies_fit(struct model *model);
 
-/* Finds the ops that had company, and sets the tasks' durations. */
-int alone_estimate(struct model *model, struct warnings *warnings);
-
-/* Sets the latencies, the depth of the launch queues and unshared_queues. */
-int latencies_fit(struct model *model);
-
-/* Takes the profiler's cost out of a fitted MODEL. */
+/* Takes the profiler's cost out of a fitted MODEL. Fails if the trace misstates that cost. */
 int overhead_subtract(struct model *model, struct warnings *warnings, struct error *err);
 
 /* Whether OP is a copy in a step that a capture slowed. A capture reads an upload's source just
@@ -103,28 +104,37 @@ static inline bool copy_is_captured(const struct trace *trace, const struct op *
 }
 
 /* By how much TASK starts before the op before it on its stream ends. */
-static inline int64_t task_lead_ns(const struct model *model, const struct task *task)
+static inline int64_t task_overlap_ns(const struct model *model, const struct task *task)
 {
-    if (task->op == NONE || model->fit->ops[task->op].lead_ns <= 0)
+    if (task->op == NONE || model->fit->ops[task->op].overlap_ns <= 0)
         return 0;
 
     /* An overlap that the graph never had a flag for cannot have been turned off. */
-    bool turned_off = model->graph->tasks.items[task->op].flags & ~task->flags & TASK_OVERLAPPED;
+    bool turned_off =
+        graph_recorded_task(model->graph, task->op)->flags & ~task->flags & TASK_OVERLAPPED;
 
-    return turned_off ? 0 : (int64_t)model->fit->ops[task->op].lead_ns;
+    return turned_off ? 0 : (int64_t)model->fit->ops[task->op].overlap_ns;
 }
 
-/* Sets up JOB to run the recorded OP for ALONE_NS, but for its context and its ending. */
-static inline void job_describe(struct job *job, const struct fit *fit, uint32_t op,
-                                double alone_ns)
+/* The part of TASK's duration that this overlap hides. */
+static inline int64_t task_hidden_ns(const struct model *model, const struct task *task)
 {
-    const struct traits *traits = &fit->ops[op];
+    int64_t overlap_ns = task_overlap_ns(model, task);
 
-    job->demand = &fit->demands.items[traits->demand];
-    job->alone_ns = alone_ns;
-    job->response = job->demand->response;
-    job->correction = traits->correction;
-    job->unit = job->demand->unit;
-    if (traits->flags & TRAIT_OVERTAKES)
-        job->unit = job->unit == UNIT_SMS ? UNIT_BESIDE : UNIT_NONE;
+    return MIN(MIN(overlap_ns, PROLOGUE_NS), task->duration_ns);
+}
+
+/* Sets up EXECUTION to run the recorded OP for ALONE_NS on STREAM, but for its context and end. */
+static inline void execution_init(struct execution *execution, const struct fit *fit, uint32_t op,
+                                  double alone_ns, const struct stream *stream)
+{
+    const struct demand *demand = &fit->demands.items[fit->ops[op].demand];
+
+    execution->demand = demand;
+    execution->alone_ns = alone_ns;
+    execution->sensitivity = demand->sensitivity;
+    execution->priority = demand->priority ?: stream->priority;
+    execution->unit = demand->unit;
+    if (fit->ops[op].flags & FIT_UNRESERVED)
+        execution->unit = demand->unit == UNIT_SMS ? UNIT_UNRESERVED : UNIT_NONE;
 }

@@ -1,8 +1,13 @@
-/* How long ops took to start once all that they waited for had happened, in the recording. */
+/* Fits the latencies: how long each op took to start once all that it waited for had happened.
+ *
+ * A start shows only the latency after the cause that came last. The op keeps that one, and gets
+ * the GPU's typical latencies for the other two, since a change may make one of those come last. */
 #include "base/number.h"
 #include "base/stats.h"
+#include "model/graph/dependencies.h"
+#include "model/graph/launch_queue.h"
 #include "model/sim/fit.h"
-#include "model/sim/queues.h"
+#include "model/sim/hardware_queues.h"
 
 enum {
     /* A cause counts as the only one if the others came this much earlier. */
@@ -14,21 +19,21 @@ enum {
 };
 
 /* The recorded state of a stream, as of a command. */
-struct track {
-    int64_t end_ns, event_ns;
-    int64_t held_ns; /* until when another stream last held it up in their queue */
-    uint32_t launched, newest;
-    uint32_t pending, oldest; /* of the launches that had not ended as the newest returned */
-    uint32_t blocker;         /* the one whose end makes a place for the next */
+struct recorded_stream {
+    int64_t end_ns;  /* of its latest op */
+    int64_t held_ns; /* until when another stream last held it up in their hardware queue */
+    struct launch_queue launches;
 };
 
-struct walk {
+/* A pass along the dependency graph, with the ops at their recorded times. */
+struct recording_pass {
     struct model *model;
-    struct queues queues;
-    struct track *tracks;
-    int64_t *threads_ns, *events_ns, *tokens_ns, *devices_ns, *queues_ns;
-    uint32_t *later;   /* for each op, the next on its stream */
-    int64_t graph_ns;  /* when the graph launch that it is in returned, or NEVER */
+    const struct dep_graph *deps;
+    struct hardware_queues queues;
+    struct recorded_stream *streams;
+    int64_t *completed_ns; /* for each command */
+    int64_t *threads_ns, *queues_ns;
+    bool in_cuda_graph;
     bool contradicted; /* a guess about a queue was, and has been mended */
 };
 
@@ -36,177 +41,124 @@ static int64_t *times_new(size_t count, int64_t time_ns)
 {
     int64_t *times = zeroed_new(count, sizeof *times);
 
-    for (size_t i = 0; times && i < count; i++)
+    for (size_t i = 0; i < count; i++)
         times[i] = time_ns;
     return times;
 }
 
-/* When the stream's launch queue has a place for COMMAND. The queue is at least as deep as the
+/* When the stream's launch queue has a free slot for LAUNCH. The queue is at least as deep as the
  * number of launches that it was seen to hold. */
-static int64_t place_note(struct walk *walk, const struct command *command)
+static int64_t launch_queue_enter(struct recording_pass *pass, const struct command *launch)
 {
-    const struct trace *trace = walk->model->trace;
-    const struct op *ops = trace->ops.items, *op = &ops[command->subject];
-    struct track *track = &walk->tracks[command->stream];
-    uint32_t *depth = &walk->model->fit->gpus[op_gpu(trace, op)].queue_depth;
-    int64_t returned_ns = trace->calls.items[command->call].end_ns;
+    const struct trace *trace = pass->model->trace;
+    uint32_t op = command_op(pass->model->graph, launch);
+    struct launch_queue *queue = &pass->streams[launch->stream].launches;
+    uint32_t *depth = &pass->model->fit->gpus[op_gpu(trace, &trace->ops.items[op])].queue_depth;
+    uint32_t held = launch_queue_advance(queue, trace, trace->calls.items[launch->call].end_ns) + 1;
 
-    if (track->launched++)
-        walk->later[track->newest] = command->subject;
-    else
-        track->oldest = track->blocker = command->subject;
-    track->newest = command->subject;
-    for (track->pending++; track->pending > 1 && ops[track->oldest].end_ns <= returned_ns;
-         track->pending--)
-        track->oldest = walk->later[track->oldest];
-    if (track->pending > *depth) {
-        *depth = track->pending;
-        walk->contradicted = true;
+    if (held > *depth) {
+        *depth = held;
+        pass->contradicted = true;
     }
-    if (track->launched <= *depth)
-        return LONG_AGO_NS;
 
-    int64_t free_ns = ops[track->blocker].end_ns;
+    uint32_t blocker = launch_queue_blocker(queue, *depth);
 
-    track->blocker = walk->later[track->blocker];
-    return free_ns;
+    array_push(&queue->ops, op);
+    return blocker == NONE ? LONG_AGO_NS : trace->ops.items[blocker].end_ns;
 }
 
-/* Leaves in the op's latencies how long after each of its three causes it started. */
-static void launch_note(struct walk *walk, const struct command *command, struct track *track,
-                        int64_t returned_ns)
+/* Returns when COMMAND, which its stream allows at READY_NS, gets through its hardware queue. */
+static int64_t hardware_queue_pass(struct recording_pass *pass, const struct command *command,
+                                   int64_t ready_ns)
 {
-    const struct trace *trace = walk->model->trace;
-    const struct op *op = &trace->ops.items[command->subject];
-    float *latencies_ns = walk->model->fit->ops[command->subject].latencies_ns;
-    int64_t start_ns = MAX(op->start_ns, track->end_ns);
-    int64_t *device_ns =
-        &walk->devices_ns[walk->model->graph->streams.items[command->stream].device];
+    const struct graph *graph = pass->model->graph;
+    struct recorded_stream *stream = &pass->streams[command->stream];
+    uint32_t queue = hardware_queue_of(&pass->queues, graph, command);
 
-    latencies_ns[LATENCY_LAUNCH] = (float)(start_ns - returned_ns);
-    latencies_ns[LATENCY_STREAM] = (float)(start_ns - track->end_ns);
+    if (queue == NONE || pass->in_cuda_graph)
+        return ready_ns;
+
+    int64_t *passed_ns = &pass->queues_ns[queue];
+
+    if (*passed_ns > ready_ns)
+        stream->held_ns = *passed_ns;
+    if (command->kind == COMMAND_LAUNCH && stream->held_ns > stream->end_ns &&
+        graph->trace->ops.items[command_op(graph, command)].start_ns + CLOCK_NOISE_NS <
+            stream->held_ns) {
+        pass->model->fit->unshared_queues[graph->streams.items[command->stream].device] = true;
+        pass->contradicted = true;
+    }
+    return *passed_ns = MAX(*passed_ns, ready_ns);
+}
+
+/* Leaves in the op's latencies how long after each of its three causes it started. Returns when its
+ * stream goes on. */
+static int64_t launch_observe(struct recording_pass *pass, const struct command *launch,
+                              int64_t ready_ns)
+{
+    uint32_t index = command_op(pass->model->graph, launch);
+    const struct op *op = &pass->model->trace->ops.items[index];
+    struct recorded_stream *stream = &pass->streams[launch->stream];
+    float *latencies_ns = pass->model->fit->ops[index].latencies_ns;
+    int64_t start_ns = MAX(op->start_ns, stream->end_ns);
+
+    if (pass->in_cuda_graph)
+        pass->model->fit->ops[index].flags |= FIT_IN_GRAPH;
+    latencies_ns[LATENCY_LAUNCH] = (float)(start_ns - pass->threads_ns[launch->thread]);
+    latencies_ns[LATENCY_STREAM] = (float)(start_ns - stream->end_ns);
     latencies_ns[LATENCY_EVENT] =
-        (float)(start_ns - (track->event_ns > track->end_ns ? track->event_ns : LONG_AGO_NS));
-    track->end_ns = MAX(op->end_ns, start_ns);
-    *device_ns = MAX(*device_ns, track->end_ns);
+        (float)(start_ns - (ready_ns > stream->end_ns ? ready_ns : LONG_AGO_NS));
+    stream->end_ns = MAX(op->end_ns, start_ns);
+    return MAX(ready_ns, stream->end_ns);
 }
 
-static void queue_note(struct walk *walk, const struct command *command)
+/* Moves COMMAND's thread past it, as the engine would. Returns when COMMAND completes. */
+static int64_t command_follow(struct recording_pass *pass, uint32_t index)
 {
-    const struct trace *trace = walk->model->trace;
-    struct track *track = &walk->tracks[command->stream];
-    uint32_t queue = walk->queues.of_stream[command->stream];
+    const struct command *command = &pass->model->graph->commands.items[index];
+    int64_t ready_ns = dep_latest_ns(pass->deps, index, pass->completed_ns, LONG_AGO_NS);
+    int64_t *now_ns = &pass->threads_ns[command->thread];
+    int64_t unblocked_ns = !command_enqueues(command)           ? ready_ns
+                           : command_uses_launch_queue(command) ? launch_queue_enter(pass, command)
+                                                                : LONG_AGO_NS;
 
-    if (queue == NONE || walk->graph_ns != NEVER || !command_queues(walk->model->graph, command))
-        return;
-
-    int64_t own_ns = MAX(track->end_ns, track->event_ns), *passed_ns = &walk->queues_ns[queue];
-
-    if (*passed_ns > own_ns)
-        track->held_ns = *passed_ns;
-    if (command->kind == COMMAND_LAUNCH &&
-        trace->ops.items[command->subject].start_ns + CLOCK_NOISE_NS < track->held_ns &&
-        track->held_ns > track->end_ns) {
-        walk->model->fit
-            ->unshared_queues[walk->model->graph->streams.items[command->stream].device] = true;
-        walk->contradicted = true;
-    }
-    track->event_ns = MAX(track->event_ns, *passed_ns);
-    *passed_ns = MAX(*passed_ns, own_ns);
+    *now_ns = MAX(*now_ns + command->gap_ns, unblocked_ns) + command->cost_ns;
+    *now_ns = MIN(*now_ns, 2 * TRACE_TIME_LIMIT_NS);
+    if (!command_enqueues(command))
+        return command->kind == COMMAND_GIVE ? *now_ns : ready_ns;
+    if (command->kind == COMMAND_GRAPH_BEGIN || command->kind == COMMAND_GRAPH_END)
+        pass->in_cuda_graph = command->kind == COMMAND_GRAPH_BEGIN;
+    ready_ns = hardware_queue_pass(pass, command, ready_ns);
+    return command->kind == COMMAND_LAUNCH ? launch_observe(pass, command, ready_ns) : ready_ns;
 }
 
-/* When the host's wait in COMMAND is over. A launch takes its place in the queue. */
-static int64_t wait_note(struct walk *walk, const struct command *command)
-{
-    switch (command->kind) {
-    case COMMAND_LAUNCH:
-        return command_takes_place(command) ? place_note(walk, command) : LONG_AGO_NS;
-    case COMMAND_EVENT_SYNC:
-        return walk->events_ns[command->subject];
-    case COMMAND_STREAM_SYNC:
-        return MAX(walk->tracks[command->stream].end_ns, walk->tracks[command->stream].event_ns);
-    case COMMAND_DEVICE_SYNC:
-        return walk->devices_ns[walk->model->graph->streams.items[command->stream].device];
-    case COMMAND_TAKE:
-        return walk->tokens_ns[command->subject];
-    default:
-        return LONG_AGO_NS;
-    }
-}
-
-/* Follows the graph as the engine would, but with the ops at their recorded times. */
-static void commands_follow(struct walk *walk)
-{
-    const struct graph *graph = walk->model->graph;
-
-    array_each (command, &graph->commands) {
-        int64_t *now_ns = &walk->threads_ns[command->thread];
-        int64_t free_ns = wait_note(walk, command);
-
-        *now_ns = MAX(*now_ns + command->gap_ns, free_ns) + command->cost_ns;
-        *now_ns = MIN(*now_ns, 2 * TRACE_TIME_LIMIT_NS);
-        switch (command->kind) {
-        case COMMAND_GRAPH_BEGIN:
-        case COMMAND_GRAPH_END:
-            walk->graph_ns = command->kind == COMMAND_GRAPH_BEGIN ? *now_ns : NEVER;
-            break;
-        case COMMAND_GIVE:
-            walk->tokens_ns[command->subject] = *now_ns;
-            break;
-        case COMMAND_RECORD:
-            walk->events_ns[command->subject] =
-                MAX(walk->tracks[command->stream].end_ns, walk->tracks[command->stream].event_ns);
-            break;
-        case COMMAND_STREAM_WAIT:
-            walk->tracks[command->stream].event_ns =
-                MAX(walk->tracks[command->stream].event_ns, walk->events_ns[command->subject]);
-            queue_note(walk, command);
-            break;
-        case COMMAND_LAUNCH:
-            if (walk->graph_ns != NEVER)
-                walk->model->fit->ops[command->subject].flags |= TRAIT_IN_GRAPH;
-            queue_note(walk, command);
-            launch_note(walk, command, &walk->tracks[command->stream], *now_ns);
-            break;
-        default:
-            break;
-        }
-    }
-}
-
-/* Returns 1 if it has to be repeated, as the queues have changed. */
-static int recording_walk(struct model *model)
+/* Returns whether it has to be repeated, as what is known of the queues has changed. */
+static bool recording_follow(struct model *model, const struct dep_graph *deps)
 {
     const struct graph *graph = model->graph;
-    struct walk walk = {.model = model, .graph_ns = NEVER};
-    int rc = -1;
+    struct recording_pass pass = {
+        .model = model,
+        .deps = deps,
+        .queues = hardware_queues_assign(model, graph),
+        .streams = zeroed_new(graph->streams.count, sizeof *pass.streams),
+        .completed_ns = zeroed_new(graph->commands.count, sizeof *pass.completed_ns),
+        .threads_ns = times_new(graph->threads.count, graph->origin_ns),
+    };
 
-    if (queues_find(&walk.queues, model, graph))
-        goto done;
-    walk.tracks = zeroed_new(graph->streams.count, sizeof *walk.tracks);
-    walk.threads_ns = times_new(graph->threads.count, graph->origin_ns);
-    walk.events_ns = times_new(graph->event_count, LONG_AGO_NS);
-    walk.tokens_ns = times_new(graph->token_count, LONG_AGO_NS);
-    walk.devices_ns = times_new(graph->devices.count, LONG_AGO_NS);
-    walk.queues_ns = times_new(walk.queues.count, LONG_AGO_NS);
-    walk.later = indexes_new(graph->tasks.count);
-    if (!walk.tracks || !walk.threads_ns || !walk.events_ns || !walk.tokens_ns ||
-        !walk.devices_ns || !walk.queues_ns || !walk.later)
-        goto done;
+    pass.queues_ns = times_new(pass.queues.count, LONG_AGO_NS);
     for (uint32_t i = 0; i < graph->streams.count; i++)
-        walk.tracks[i] = (struct track){LONG_AGO_NS, LONG_AGO_NS, .held_ns = LONG_AGO_NS};
-    commands_follow(&walk);
-    rc = walk.contradicted;
-done:
-    queues_free(&walk.queues);
-    free(walk.tracks);
-    free(walk.threads_ns);
-    free(walk.events_ns);
-    free(walk.tokens_ns);
-    free(walk.devices_ns);
-    free(walk.queues_ns);
-    free(walk.later);
-    return rc;
+        pass.streams[i].end_ns = pass.streams[i].held_ns = LONG_AGO_NS;
+    for (uint32_t i = 0; i < graph->commands.count; i++)
+        pass.completed_ns[i] = command_follow(&pass, i);
+
+    for (uint32_t i = 0; i < graph->streams.count; i++)
+        array_free(&pass.streams[i].launches.ops);
+    hardware_queues_free(&pass.queues);
+    free(pass.streams);
+    free(pass.completed_ns);
+    free(pass.threads_ns);
+    free(pass.queues_ns);
+    return pass.contradicted;
 }
 
 /* The cause that, with its typical latency, leaves the least of an op's wait unexplained. */
@@ -232,11 +184,10 @@ static bool cause_is_clear(const float *observed_ns, int cause)
 }
 
 /* The medians over undisturbed ops, or else what the GPU's profile implies. */
-static int typicals_find(struct model *model)
+static void typicals_find(struct model *model)
 {
     const struct trace *trace = model->trace;
     time_array(*samples)[LATENCIES] = zeroed_new(trace->devices.count, sizeof *samples);
-    int rc = samples ? 0 : -1;
 
     for (uint32_t i = 0; i < trace->devices.count; i++) {
         const struct gpu_profile *gpu = &model->gpus[i];
@@ -248,17 +199,17 @@ static int typicals_find(struct model *model)
             MAX((gpu->kernel_gap_ns + gpu->wide_kernel_gap_ns) / 2 - DURATION_OVERLAP_NS, 0);
         typical_ns[LATENCY_EVENT] = gpu->hop_ns;
     }
-    for (uint32_t i = 0; !rc && i < trace->ops.count; i++) {
-        const struct traits *traits = &model->fit->ops[i];
+    for (uint32_t i = 0; i < trace->ops.count; i++) {
+        const struct op_fit *op_fit = &model->fit->ops[i];
         uint32_t gpu = op_gpu(trace, &trace->ops.items[i]);
-        int cause = cause_of(traits->latencies_ns, model->fit->gpus[gpu].latencies_ns);
+        int cause = cause_of(op_fit->latencies_ns, model->fit->gpus[gpu].latencies_ns);
 
-        if (!(traits->flags & (TRAIT_ACCOMPANIED | TRAIT_IN_GRAPH)) && traits->lead_ns <= 0 &&
+        if (!(op_fit->flags & (FIT_CONCURRENT | FIT_IN_GRAPH)) && op_fit->overlap_ns <= 0 &&
             trace->ops.items[i].call != NONE && samples[gpu][cause].count < MOST_SAMPLES &&
-            cause_is_clear(traits->latencies_ns, cause))
-            rc = array_push(&samples[gpu][cause], (int64_t)traits->latencies_ns[cause]);
+            cause_is_clear(op_fit->latencies_ns, cause))
+            array_push(&samples[gpu][cause], (int64_t)op_fit->latencies_ns[cause]);
     }
-    for (uint32_t i = 0; samples && i < trace->devices.count; i++) {
+    for (uint32_t i = 0; i < trace->devices.count; i++) {
         for (int cause = 0; cause < LATENCIES; cause++) {
             time_array *times = &samples[i][cause];
             int64_t *typical_ns = &model->fit->gpus[i].latencies_ns[cause];
@@ -274,82 +225,77 @@ static int typicals_find(struct model *model)
         }
     }
     free(samples);
-    return rc;
 }
 
-/* Marks the ops with which a process's turn on a card began. */
-static int turns_mark(struct model *model)
+/* Marks the ops with which a process's time slice on a GPU began. */
+static void slice_starts_mark(struct model *model)
 {
     const struct trace *trace = model->trace;
-    uint32_t *openers = indexes_new(trace->devices.count); /* the first op of each card's turn */
+    uint32_t *firsts = indexes_new(trace->devices.count); /* the first op of each GPU's slice */
 
-    if (!openers)
-        return -1;
     for (uint32_t i = 0; i < trace->ops.count; i++) {
         const struct op *ops = trace->ops.items;
         const struct device *device = trace_stream_device(trace, ops[i].stream);
-        uint32_t *opener = &openers[device->gpu];
+        uint32_t *first = &firsts[device->gpu];
 
-        if (*opener == NONE) {
-            *opener = i;
-        } else if (op_process(trace, &ops[*opener]) != device->process) {
-            *opener = i;
-            model->fit->ops[i].flags |= TRAIT_TURN;
-        } else if (ops[i].start_ns - ops[*opener].start_ns < STALL_NS) {
-            model->fit->ops[i].flags |= model->fit->ops[*opener].flags & TRAIT_TURN;
+        if (*first == NONE) {
+            *first = i;
+        } else if (op_process(trace, &ops[*first]) != device->process) {
+            *first = i;
+            model->fit->ops[i].flags |= FIT_SLICE_START;
+        } else if (ops[i].start_ns - ops[*first].start_ns < STALL_NS) {
+            model->fit->ops[i].flags |= model->fit->ops[*first].flags & FIT_SLICE_START;
         }
     }
-    free(openers);
-    return 0;
+    free(firsts);
 }
 
 /* Turns the observations into latencies. An op keeps the one that it showed, for its cause, and
- * gets typical ones for the others. A wait for room or a turn is the model's to bring about, but
- * ops must come to wait in the order in which they were seen to start. */
-static int latencies_assign(struct model *model)
+ * gets typical ones for the others. A wait for room or a time slice is the model's to bring about,
+ * but ops must come to wait in the order in which they were seen to start. */
+static void latencies_assign(struct model *model)
 {
     const struct trace *trace = model->trace;
     struct fit *fit = model->fit;
     int64_t(*joined_ns)[UNIT_NONE + 1] = zeroed_new(trace->devices.count, sizeof *joined_ns);
 
-    if (!joined_ns)
-        return -1;
     for (uint32_t i = 0; i < trace->devices.count; i++)
         for (int unit = 0; unit <= UNIT_NONE; unit++)
             joined_ns[i][unit] = LONG_AGO_NS;
     for (uint32_t i = 0; i < trace->ops.count; i++) {
         const struct op *op = &trace->ops.items[i];
-        struct traits *traits = &fit->ops[i];
+        struct op_fit *op_fit = &fit->ops[i];
         const int64_t *typical_ns = fit->gpus[op_gpu(trace, op)].latencies_ns;
         int64_t *last_ns = &joined_ns[trace->streams.items[op->stream].device]
-                                     [fit->demands.items[traits->demand].unit];
-        int cause = cause_of(traits->latencies_ns, typical_ns);
-        double unexplained_ns = traits->latencies_ns[cause] - (double)typical_ns[cause];
+                                     [fit->demands.items[op_fit->demand].unit];
+        int cause = cause_of(op_fit->latencies_ns, typical_ns);
+        double unexplained_ns = op_fit->latencies_ns[cause] - (double)typical_ns[cause];
         double queued_ns = 0;
 
-        if (traits->flags & TRAIT_QUEUED && unexplained_ns > 0)
+        if (op_fit->flags & FIT_QUEUED && unexplained_ns > 0)
             queued_ns = CLAMP((double)(op->start_ns - *last_ns - 1), 0, unexplained_ns);
         *last_ns = op->start_ns - (int64_t)queued_ns;
         for (int other = 0; other < LATENCIES; other++)
             if (other != cause)
-                traits->latencies_ns[other] =
-                    MIN(traits->latencies_ns[other], (float)typical_ns[other]);
-        traits->latencies_ns[cause] -= (float)queued_ns;
-        if (i && !(traits->flags & TRAITS_HINDERED) && unexplained_ns > STALL_NS)
+                op_fit->latencies_ns[other] =
+                    MIN(op_fit->latencies_ns[other], (float)typical_ns[other]);
+        op_fit->latencies_ns[cause] -= (float)queued_ns;
+        if (i && !(op_fit->flags & FIT_CONTENDED) && unexplained_ns > STALL_NS)
             fit->stalls_ns = MIN(fit->stalls_ns + (int64_t)unexplained_ns, TRACE_TIME_LIMIT_NS);
     }
     free(joined_ns);
-    return 0;
 }
 
-int latencies_fit(struct model *model)
+void latencies_fit(struct model *model)
 {
-    int rc;
+    struct dep_graph deps = dep_graph_build(model->graph);
 
     for (uint32_t i = 0; i < model->trace->devices.count; i++)
         model->fit->gpus[i].queue_depth = (uint32_t)MAX(model->gpus[i].launch_queue_depth, 1);
-    do
-        rc = recording_walk(model);
-    while (rc == 1);
-    return rc || typicals_find(model) || turns_mark(model) || latencies_assign(model) ? -1 : 0;
+    while (recording_follow(model, &deps))
+        continue;
+    dep_graph_free(&deps);
+    typicals_find(model);
+    slice_starts_mark(model);
+    latencies_assign(model);
 }

@@ -1,4 +1,7 @@
-/* Takes a profiler's own cost out of a model. */
+/* Takes a profiler's own cost out of a model, so that answers are for the unprofiled program.
+ *
+ * That cost can make a GPU-bound program launch-bound, and so change which what-if helps. `weir
+ * record` measures it for each call. For other profilers it is estimated from what they log. */
 #include <string.h>
 
 #include "base/number.h"
@@ -6,16 +9,17 @@
 #include "model/sim/fit.h"
 
 /* What a profiler that did not measure its cost is taken to add to each thing that it logs. */
-static const struct costs {
+static const struct profiler_costs {
     const char *producer, *name;
     int64_t launch_ns, call_ns;
     int64_t framework_ns, python_ns;
 } profilers[] = {
     {"pytorch", "PyTorch's profiler", 4500, 2500, 2900, 1000},
     {"nsys", "Nsight Systems", 1500, 500, 200, 0},
+    {"xla", "XLA's profiler", 1500, 500, 200, 1000},
 };
 
-/* A guess never takes more than this part of a stretch of host time. */
+/* A guess never takes more than this part of an interval of host time. */
 #define MOST_GUESSED_PART 0.75
 
 enum {
@@ -25,7 +29,7 @@ enum {
     MOST_OWED_NS = 200000,
 };
 
-static const struct costs *costs_find(const struct trace *trace)
+static const struct profiler_costs *costs_find(const struct trace *trace)
 {
     const char *producer = trace_meta(trace, META_PRODUCER);
 
@@ -35,7 +39,7 @@ static const struct costs *costs_find(const struct trace *trace)
     return NULL;
 }
 
-static int64_t overhead_guess(const struct costs *costs, const struct call *call)
+static int64_t overhead_guess(const struct profiler_costs *costs, const struct call *call)
 {
     return (call_launches(call) ? costs->launch_ns : costs->call_ns) +
            call->framework_events * costs->framework_ns + call->python_events * costs->python_ns;
@@ -71,49 +75,44 @@ static int64_t command_shorten(struct command *command, int64_t wanted_ns, doubl
     return from_gap_ns + from_cost_ns;
 }
 
-struct account {
+struct thread_debt {
     int64_t owed_ns;
     uint32_t next_call; /* calls before it have been charged */
 };
 
 /* With COSTS the overhead is guessed, and without it is the measured one. */
-static int host_subtract(struct model *model, const struct costs *costs)
+static void host_subtract(struct model *model, const struct profiler_costs *costs)
 {
     const struct trace *trace = model->trace;
-    struct account *accounts = zeroed_new(trace->threads.count, sizeof *accounts);
+    struct thread_debt *debts = zeroed_new(trace->threads.count, sizeof *debts);
     uint32_t *removed_ns = zeroed_new(trace->calls.count, sizeof *removed_ns);
 
     model->fit->removed_ns = removed_ns;
-    if (!accounts || !removed_ns) {
-        free(accounts);
-        return -1;
-    }
     array_each (command, &model->graph->commands) {
         if (command->call == NONE)
             continue;
 
         const struct call *call = &trace->calls.items[command->call];
-        struct account *account = &accounts[call->thread];
+        struct thread_debt *debt = &debts[call->thread];
         int64_t excess_ns = 0;
 
-        if (command->call >= account->next_call) {
-            account->next_call = command->call + 1;
-            account->owed_ns = MIN(account->owed_ns, MOST_OWED_NS) +
-                               (costs ? overhead_guess(costs, call) : call->overhead_ns);
+        if (command->call >= debt->next_call) {
+            debt->next_call = command->call + 1;
+            debt->owed_ns = MIN(debt->owed_ns, MOST_OWED_NS) +
+                            (costs ? overhead_guess(costs, call) : call->overhead_ns);
         }
         if (costs && command->kind == COMMAND_GRAPH_BEGIN)
             excess_ns = graph_excess_ns(model, command);
         command->cost_ns -= excess_ns;
 
-        int64_t paid_ns = command_shorten(command, account->owed_ns, costs ? MOST_GUESSED_PART : 1);
+        int64_t paid_ns = command_shorten(command, debt->owed_ns, costs ? MOST_GUESSED_PART : 1);
 
-        account->owed_ns -= paid_ns;
+        debt->owed_ns -= paid_ns;
         removed_ns[command->call] =
             (uint32_t)MIN(removed_ns[command->call] + paid_ns + excess_ns, UINT32_MAX);
         model->overhead_ns = MIN(model->overhead_ns + paid_ns + excess_ns, TRACE_TIME_LIMIT_NS);
     }
-    free(accounts);
-    return 0;
+    free(debts);
 }
 
 /* Takes EACH_NS from the gap before each kernel, and what that lacks from the kernel itself. */
@@ -165,26 +164,25 @@ int overhead_subtract(struct model *model, struct warnings *warnings, struct err
     const struct trace *trace = model->trace;
     const char *known = trace_meta(trace, META_OVERHEAD);
     const char *each = trace_meta(trace, META_OP_OVERHEAD_NS);
-    const struct costs *costs = known ? NULL : costs_find(trace);
+    const struct profiler_costs *costs = known ? NULL : costs_find(trace);
     int64_t each_ns = costs ? GUESSED_OP_NS : 0;
 
     if (!costs && (!known || strcmp(known, "measured") != 0)) {
         if (!known)
-            warnings_add(warnings, "the profiler's own cost is unknown, and was left in");
+            warnings_note(warnings, "the profiler's own cost is unknown, and was left in");
         return 0;
     }
     if (each && !integer_parse(each, 0, NS_PER_MS, &each_ns))
         return error_set(err, STATUS_INPUT, "the trace's %s is not a time below 1 ms: %.40s",
                          META_OP_OVERHEAD_NS, each);
-    if (host_subtract(model, costs))
-        return error_memory(err);
+    host_subtract(model, costs);
     gpu_subtract(model, each_ns);
     model->step_overhead_ns = step_overhead_ns(model, each_ns);
     model->fit->overhead_guessed = costs;
     if (costs && model->overhead_ns)
-        warnings_add(warnings,
-                     "%s is estimated to have cost the host %s, which was subtracted; "
-                     "--keep-overhead leaves it in",
-                     costs->name, duration_show(model->overhead_ns).text);
+        warnings_note(warnings,
+                      "%s is estimated to have cost the host %s, which was subtracted; "
+                      "--keep-overhead leaves it in",
+                      costs->name, duration_show(model->overhead_ns).text);
     return 0;
 }

@@ -1,6 +1,7 @@
 /* What the host threads did: calls and ranges. */
 #include "base/number.h"
 #include "base/stats.h"
+#include "base/text.h"
 #include "base/time.h"
 #include "record/convert/source.h"
 
@@ -12,9 +13,12 @@ enum {
 /* The most by which a program is taken to pay more than the probe. */
 #define SCALE_LIMIT 5.0
 
-struct binding {
-    struct map events; /* handle to its latest record */
-    int64_t *owed_ns;  /* for each thread: the overhead of calls that are left out of the trace */
+struct call_state {
+    struct map
+        events; /* an event's handle to its latest record, and a graph's to its latest launch */
+    struct map writes;         /* a value at an address to its latest write */
+    struct map awaited_writes; /* the writes that a wait was bound to */
+    int64_t *owed_ns; /* for each thread: the overhead of calls that are left out of the trace */
     uint32_t *correlations; /* for each thread: that of its latest call */
     int64_t launch_ns, call_ns;
 };
@@ -31,7 +35,7 @@ static int issue_compare(const void *left, const void *right)
  * work does not. It pays for that inside its launches, and again after them, where CUPTI has
  * evicted what it needs. Only the first shows, and the driver has a part in it; so all by which a
  * launch takes longer than the probe's stands for both. doc/accuracy.md has how well that works. */
-static void costs_scale(const struct source *source, struct binding *binding)
+static void costs_scale(const struct source *source, struct call_state *state)
 {
     const struct recording_cost *cost = &source->control->cost;
     double launch_ns = (double)CLAMP(cost->launch_ns, 1, NS_PER_MS);
@@ -47,107 +51,214 @@ static void costs_scale(const struct source *source, struct binding *binding)
     double scale =
         CLAMP(1 + (launches.mean - (double)cost->typical_ns) / launch_ns, 1, SCALE_LIMIT);
 
-    binding->launch_ns = (int64_t)(launch_ns * scale);
-    binding->call_ns = (int64_t)((double)CLAMP(cost->call_ns, 0, NS_PER_MS) * scale);
+    state->launch_ns = (int64_t)(launch_ns * scale);
+    state->call_ns = (int64_t)((double)CLAMP(cost->call_ns, 0, NS_PER_MS) * scale);
 }
 
 /* Notes what later calls and ops will ask about the call that becomes INDEX. */
-static int call_register(struct source *source, struct binding *binding,
-                         const struct spool_call *seen, uint32_t index)
+static void call_register(struct source *source, struct call_state *state,
+                          const struct spool_call *seen, uint32_t index)
 {
     uint32_t attributes = (uint32_t)(uint16_t)seen->priority << 8 | seen->shape_flags;
 
     switch (seen->role) {
     case CALL_RECORD:
-        return map_put(&binding->events, seen->handle, 0, index);
-    case SPOOL_ROLE_FREE:
-        return array_push(&source->frees, index);
-    case SPOOL_ROLE_DELAY:
-        return array_push(&source->delay_calls, index);
-    case SPOOL_ROLE_UNMODELLED:
-        source->tally.unmodelled++;
-        return 0;
+        map_put(&state->events, seen->handle, 0, index);
+        return;
+    case SPOOL_CALL_FREE:
+        array_push(&source->frees, index);
+        return;
+    case SPOOL_CALL_DELAY:
+        array_push(&source->delay_calls, index);
+        return;
+    case SPOOL_CALL_WRITE_VALUE:
+        map_put(&state->writes, seen->handle, 0, index);
+        source->losses.unmodelled++; /* until a wait shows whom it was for */
+        return;
+    case SPOOL_CALL_HOST_FUNCTION:
+        source->losses.host_functions++;
+        return;
+    case SPOOL_CALL_GRAPH_UPLOAD:
+        array_push(&source->relaunches,
+                   (struct relaunch){index, map_get(&state->events, seen->handle, 0)});
+        return;
+    case SPOOL_CALL_UNMODELLED:
+        source->losses.unmodelled++;
+        return;
     case CALL_GRAPH_LAUNCH:
-        if (array_push(&source->graph_launches, (struct graph_launch){seen->handle, index}))
-            return -1;
-        return map_put(&source->launches, seen->correlation, 0, index);
+        array_push(&source->relaunches,
+                   (struct relaunch){index, map_get(&state->events, seen->handle, 0)});
+        map_put(&state->events, seen->handle, 0, index);
+        array_push(&source->graph_launches, (struct graph_launch){seen->handle, index});
+        map_put(&source->launches, seen->correlation, 0, index);
+        return;
     case CALL_LAUNCH:
-        /* Its event comes before the kernel's end, and no earlier record stands for it. */
-        source->tally.unmodelled += seen->handle != 0;
-        if ((seen->handle && map_put(&binding->events, seen->handle, 0, NONE)) ||
-            (attributes && map_put(&source->launch_attributes, index, 0, attributes)))
-            return -1;
-        return map_put(&source->launches, seen->correlation, 0, index);
+        if (attributes)
+            map_put(&source->launch_attributes, index, 0, attributes);
+        map_put(&source->launches, seen->correlation, 0, index);
+        return;
     default:
-        return 0;
+        return;
     }
 }
 
-static int correlation_note(struct source *source, struct binding *binding,
-                            const struct seen_call *entry)
+/* As record/inject/order.h writes them. */
+static bool call_is_part(const struct spool_call *seen)
 {
-    uint32_t correlation = entry->call.correlation, *latest = &binding->correlations[entry->thread];
-
-    if (entry->call.role == SPOOL_ROLE_DELAY)
-        return 0;
-    if (correlation == *latest)
-        return map_put(&source->stuck, correlation, 0, entry->thread);
-    *latest = correlation;
-    return 0;
+    return !seen->correlation && seen->role != SPOOL_CALL_DELAY;
 }
 
-static int call_add(struct source *source, struct binding *binding, const struct seen_call *entry)
+static enum call_role role_of(const struct spool_call *seen)
+{
+    switch (seen->role) {
+    case SPOOL_CALL_DELAY:
+        return CALL_LAUNCH;
+    case SPOOL_CALL_HOST_FUNCTION:
+    case SPOOL_CALL_WRITE_VALUE:
+        return CALL_RECORD;
+    default:
+        return seen->role < CALL_ROLES ? seen->role : CALL_OTHER;
+    }
+}
+
+static uint8_t flags_of(const struct spool_call *seen)
+{
+    bool hides = seen->role == SPOOL_CALL_UNMODELLED || seen->role == SPOOL_CALL_HOST_FUNCTION ||
+                 seen->role == SPOOL_CALL_WRITE_VALUE || seen->role == SPOOL_CALL_WAIT_VALUE;
+
+    return (hides ? CALL_HIDES_ORDER : 0) | (call_is_part(seen) ? CALL_IMPLIED : 0);
+}
+
+/* Makes CALL wait for the latest write of its value. That is a guess, as kernels and the host can
+ * write the word too, and the write that it waits for may be yet to come. */
+static void value_wait_bind(struct source *source, struct call_state *state, struct call *call,
+                            uint64_t handle)
+{
+    if ((call->record = map_get(&state->writes, handle, 0)) == NONE) {
+        source->losses.unmodelled++;
+        return;
+    }
+    call->role = CALL_STREAM_WAIT;
+    call->flags |= CALL_INFERRED;
+    source->losses.value_waits++;
+    source->losses.unmodelled -= map_get(&state->awaited_writes, call->record, 0) == NONE;
+    map_put(&state->awaited_writes, call->record, 0, 0);
+}
+
+static void correlation_note(struct source *source, struct call_state *state,
+                             const struct seen_call *entry)
+{
+    uint32_t correlation = entry->call.correlation, *latest = &state->correlations[entry->thread];
+
+    if (entry->call.role == SPOOL_CALL_DELAY || call_is_part(&entry->call))
+        return;
+    if (correlation == *latest)
+        map_put(&source->stuck, correlation, 0, entry->thread);
+    *latest = correlation;
+}
+
+static void call_add(struct source *source, struct call_state *state, const struct seen_call *entry)
 {
     const struct spool_call *seen = &entry->call;
-    int64_t *owed_ns = &binding->owed_ns[entry->thread];
+    int64_t *owed_ns = &state->owed_ns[entry->thread];
     struct call call = CALL_BLANK;
 
-    call.role = seen->role < CALL_ROLES ? seen->role : CALL_OTHER;
-    if (seen->role == SPOOL_ROLE_DELAY)
-        call.role = CALL_LAUNCH;
-    *owed_ns += seen->own_ns + seen->skipped * binding->call_ns +
-                (call_launches(&call) ? binding->launch_ns : binding->call_ns);
+    call.role = role_of(seen);
+    call.flags = flags_of(seen);
+    if (!call_is_part(seen))
+        *owed_ns += seen->own_ns + seen->skipped * state->call_ns +
+                    (call_launches(&call) ? state->launch_ns : state->call_ns);
     *owed_ns = MIN(*owed_ns, UINT32_MAX);
-    if (correlation_note(source, binding, entry))
-        return -1;
-    if (seen->role == SPOOL_ROLE_FORGET)
-        return map_put(&binding->events, seen->handle, 0, NONE);
+    correlation_note(source, state, entry);
+    if (seen->role == SPOOL_CALL_FORGET) {
+        map_put(&state->events, seen->handle, 0, NONE);
+        return;
+    }
     call.start_ns = seen->start_ns;
     call.end_ns = seen->end_ns;
     call.correlation = seen->correlation;
     call.name = source_name(source, seen->name);
     call.thread = entry->thread;
+    call.stack = spool_stacks_find(&source->stacks, entry->frame);
     call.overhead_ns = source->control->cost.typical_ns > 0 ? *owed_ns : 0;
     *owed_ns = 0;
-    if (seen->place.context && (call.stream = source_stream(source, seen->place, 0)) == NONE)
-        return -1;
+    if (seen->place.context)
+        call.stream = source_stream(source, seen->place, 0);
     if (call.role == CALL_STREAM_WAIT || call.role == CALL_EVENT_SYNC ||
         call.role == CALL_EVENT_QUERY)
-        call.record = map_get(&binding->events, seen->handle, 0);
-    source->tally.placeless +=
+        call.record = map_get(&state->events, seen->handle, 0);
+    if (seen->role == SPOOL_CALL_WAIT_VALUE)
+        value_wait_bind(source, state, &call, seen->handle);
+    source->losses.placeless +=
         call.stream == NONE && (call.role == CALL_RECORD || call.role == CALL_STREAM_WAIT ||
                                 call.role == CALL_STREAM_SYNC);
-    if (call_register(source, binding, seen, source->trace->calls.count))
-        return -1;
-    return array_push(&source->trace->calls, call);
+    call_register(source, state, seen, source->trace->calls.count);
+    array_push(&source->trace->calls, call);
 }
 
-int source_add_calls(struct source *source)
+void source_add_calls(struct source *source)
 {
     uint32_t threads = source->trace->threads.count;
-    struct binding binding = {.owed_ns = zeroed_new(threads, sizeof *binding.owed_ns),
-                              .correlations = indexes_new(threads)};
-    int rc = binding.owed_ns && binding.correlations ? 0 : -1;
+    struct call_state state = {.owed_ns = zeroed_new(threads, sizeof *state.owed_ns),
+                               .correlations = indexes_new(threads)};
 
-    costs_scale(source, &binding);
+    costs_scale(source, &state);
     array_sort(&source->seen_calls, issue_compare);
-    for (uint32_t i = 0; !rc && i < source->seen_calls.count; i++)
-        rc = call_add(source, &binding, &source->seen_calls.items[i]);
+    array_each (seen, &source->seen_calls)
+        call_add(source, &state, seen);
     array_free(&source->seen_calls);
-    map_free(&binding.events);
-    free(binding.owed_ns);
-    free(binding.correlations);
-    return rc;
+    map_free(&state.events);
+    map_free(&state.writes);
+    map_free(&state.awaited_writes);
+    free(state.owed_ns);
+    free(state.correlations);
+}
+
+static void samples_add(struct source *source)
+{
+    const struct spool_header *header = &source->spool->header;
+
+    array_each (seen, &source->seen_samples) {
+        struct sample sample = {seen->start_ns, seen->end_ns,
+                                map_get(&source->threads, seen->tid, 0),
+                                spool_stacks_find(&source->stacks, seen->frame)};
+
+        if (sample.thread != NONE && sample.stack != NONE && time_is_sound(sample.start_ns) &&
+            sample.start_ns < sample.end_ns && sample.end_ns > header->from_ns &&
+            sample.start_ns < header->until_ns)
+            array_push(&source->trace->samples, sample);
+    }
+}
+
+void source_add_stacks(struct source *source)
+{
+    struct trace *trace = source->trace;
+    uint32_t first_sample = trace->samples.count;
+    struct capture *capture = source_capture(source);
+    stack_use_array uses = {0};
+
+    samples_add(source);
+    for (uint32_t i = first_sample; i < trace->samples.count; i++)
+        array_push(&uses, &trace->samples.items[i].stack);
+    for (uint32_t i = source->first_call; i < trace->calls.count; i++)
+        if (trace->calls.items[i].stack != NONE)
+            array_push(&uses, &trace->calls.items[i].stack);
+    array_each (node, &source->graph_ops) {
+        uint32_t *stack = &trace->ops.items[node->op].stack;
+
+        *stack = map_get(&source->stacks.by_node,
+                         topologies_original(&source->topologies, node->node), 0);
+        if (*stack != NONE)
+            array_push(&uses, stack);
+    }
+    for (uint32_t i = 0; capture && i < capture->host_accesses.count; i++) {
+        uint32_t *stack = &capture->host_accesses.items[i].stack;
+
+        if ((*stack = spool_stacks_find(&source->stacks, *stack)) != NONE)
+            array_push(&uses, stack);
+    }
+    source->losses.addr2line_errno = spool_stacks_move(&source->stacks, &uses, trace);
+    array_free(&uses);
 }
 
 /* A beginning sorts before its end, whose name is NONE. */
@@ -158,8 +269,15 @@ static int mark_compare(const void *left, const void *right)
     return a->id != b->id ? COMPARE(a->id, b->id) : COMPARE(a->name, b->name);
 }
 
+/* NCCL ends the ranges of ncclCommInitRank and its like through an extension of NVTX, which the
+ * recorder does not see. Such a range would seem to cover all that follows. */
+static bool end_is_hidden(const struct trace *trace, uint32_t name)
+{
+    return text_starts(trace_name(trace, name), "ncclComm");
+}
+
 /* A range that is open when the window closes, or the process dies, ends with its last call. */
-int source_add_ranges(struct source *source)
+void source_add_ranges(struct source *source)
 {
     const struct spool_header *header = &source->spool->header;
     struct trace *trace = source->trace;
@@ -178,13 +296,12 @@ int source_add_ranges(struct source *source)
 
         if (mark->name == NONE || range.end_ns < range.start_ns || range.end_ns < header->from_ns ||
             range.start_ns >= header->until_ns ||
-            (header->from_ns && range.start_ns < header->from_ns && range.end_ns < first_ns))
+            (header->from_ns && range.start_ns < header->from_ns && range.end_ns < first_ns) ||
+            (!ends && end_is_hidden(trace, mark->name)))
             continue;
         range.start_ns = MAX(range.start_ns, header->from_ns);
         range.end_ns = MIN(range.end_ns, header->until_ns);
-        source->tally.unfinished_ranges += !ends && !header->steps_done;
-        if (array_push(&trace->annotations, range))
-            return -1;
+        source->losses.unfinished_ranges += !ends && header->until_ns == INT64_MAX;
+        array_push(&trace->annotations, range);
     }
-    return 0;
 }

@@ -4,76 +4,79 @@
 #include <string.h>
 
 #include "base/number.h"
+#include "record/convert/host_functions.h"
 #include "record/convert/losses.h"
 #include "record/convert/source.h"
 #include "trace/blocking.h"
 #include "trace/import/infer/graphs.h"
 
-static int definition_visit(void *source, const struct spool_chunk *chunk,
-                            const struct spool_record *record)
+static void definition_visit(void *source, const struct spool_chunk *chunk,
+                             const struct spool_record *record)
 {
     (void)chunk;
-    return source_define(source, record);
+    source_define(source, record);
 }
 
-static int call_keep(struct source *source, const struct spool_chunk *chunk,
-                     const struct spool_call *call)
+static void call_keep(struct source *source, const struct spool_chunk *chunk,
+                      const struct spool_call *call)
 {
     const struct spool_header *header = &source->spool->header;
     struct seen_call seen = {.call = *call, .serial = source->seen_calls.count};
 
     if (!time_is_sound(call->start_ns) || !time_is_sound(call->end_ns)) {
-        source->tally.unsound++;
-        return 0;
+        source->losses.unsound++;
+        return;
     }
     if (call->start_ns < header->from_ns || call->start_ns >= header->until_ns)
-        return 0;
+        return;
     seen.call.end_ns = MAX(call->end_ns, call->start_ns); /* the clock can be set back */
+    if (call->record.size >= sizeof(struct spool_call_at))
+        seen.frame = ((const struct spool_call_at *)call)->frame;
     seen.thread = source_thread(source, chunk);
-    return seen.thread == NONE ? -1 : array_push(&source->seen_calls, seen);
+    array_push(&source->seen_calls, seen);
 }
 
-static int mark_keep(struct source *source, const struct spool_chunk *chunk,
-                     const struct spool_range *range)
+static void mark_keep(struct source *source, const struct spool_chunk *chunk,
+                      const struct spool_range *range)
 {
     struct seen_mark mark = {range->id, range->time_ns, NONE, NONE};
 
     if (!time_is_sound(range->time_ns)) {
-        source->tally.unsound++;
-        return 0;
+        source->losses.unsound++;
+        return;
     }
     if (range->record.type == SPOOL_RANGE_BEGIN) {
         mark.name = names_add(&source->trace->names, range->text);
         mark.thread = source_thread(source, chunk);
-        if (mark.name == NONE || mark.thread == NONE)
-            return -1;
     }
-    return array_push(&source->seen_marks, mark);
+    array_push(&source->seen_marks, mark);
 }
 
-static int host_visit(void *source, const struct spool_chunk *chunk,
-                      const struct spool_record *record)
+static void host_visit(void *source, const struct spool_chunk *chunk,
+                       const struct spool_record *record)
 {
     if (record->type == SPOOL_CALL)
-        return call_keep(source, chunk, (const void *)record);
-    if (record->type == SPOOL_RANGE_BEGIN || record->type == SPOOL_RANGE_END)
-        return mark_keep(source, chunk, (const void *)record);
-    return source_define(source, record);
+        call_keep(source, chunk, (const void *)record);
+    else if (record->type == SPOOL_RANGE_BEGIN || record->type == SPOOL_RANGE_END)
+        mark_keep(source, chunk, (const void *)record);
+    else if (record->type == SPOOL_SAMPLE)
+        array_push(&((struct source *)source)->seen_samples, *(const struct spool_sample *)record);
+    else
+        source_define(source, record);
 }
 
-static int op_visit(void *source, const struct spool_chunk *chunk,
-                    const struct spool_record *record)
+static void op_visit(void *source, const struct spool_chunk *chunk,
+                     const struct spool_record *record)
 {
     const struct spool_place *own = &((struct source *)source)->spool->header.own_place;
     const struct spool_op *op = (const void *)record;
 
     (void)chunk;
-    if (record->type != SPOOL_OP || (own->context && !memcmp(&op->place, own, sizeof *own)))
-        return 0;
-    return source_add_op(source, op);
+    if (record->type == SPOOL_OP && (!own->context || memcmp(&op->place, own, sizeof *own) != 0))
+        source_add_op(source, op);
 }
 
-static int process_add(struct trace *trace, const struct spool_header *header)
+static void process_add(struct trace *trace, const struct spool_header *header)
 {
     struct process process = {.pid = header->pid,
                               .rank = MAX(header->rank, -1),
@@ -81,9 +84,8 @@ static int process_add(struct trace *trace, const struct spool_header *header)
                               .host = names_add(&trace->names, header->host),
                               .program = names_add(&trace->names, header->program)};
 
-    if (process.host == NONE || process.program == NONE || array_push(&trace->processes, process))
-        return -1;
-    return trace_set_meta(trace, "cupti_version", "%u", header->cupti_version);
+    array_push(&trace->processes, process);
+    trace_set_meta(trace, "cupti_version", "%u", header->cupti_version);
 }
 
 static int source_read(struct source *source, uint32_t window, struct error *err)
@@ -92,26 +94,30 @@ static int source_read(struct source *source, uint32_t window, struct error *err
     struct spool_file *spool = source->spool;
     uint32_t first_thread = trace->threads.count;
 
-    if (spool_walk(spool, SPOOL_ALWAYS, definition_visit, source, err))
+    if (spool_visit(spool, SPOOL_ALWAYS, definition_visit, source, err))
         return -1;
-    source->tally.unsound += spool->damaged_chunks;
-    if (spool_walk(spool, window, host_visit, source, err))
+    source->losses.unsound += spool->damaged_chunks;
+    if (spool_visit(spool, window, host_visit, source, err))
         return -1;
-    source->tally.unsound += spool->damaged_chunks;
-    if (source_add_calls(source))
-        return error_memory(err);
+    source->losses.unsound += spool->damaged_chunks;
+    source_add_calls(source);
     if (trace->calls.count == source->first_call) {
         trace->threads.count = first_thread;
         return 0;
     }
-    if (process_add(trace, &spool->header) || source_add_ranges(source))
-        return error_memory(err);
-    if (spool_walk(spool, window, op_visit, source, err))
+    process_add(trace, &spool->header);
+    source_add_ranges(source);
+    if (spool_visit(spool, window, op_visit, source, err))
         return -1;
-    if (source_add_strays(source) ||
-        outlines_apply(&source->outlines, trace, &source->graph_launches, &source->graph_ops) ||
-        source_add_delays(source) || source_settle_frees(source) || source_add_deeds(source))
-        return error_memory(err);
+    source_add_strays(source);
+    source_add_stacks(source);
+    topologies_apply(&source->topologies, trace, &source->graph_launches, &source->graph_ops);
+    source_add_delays(source);
+    source_settle_frees(source);
+    source_add_captured_ops(source);
+    source_add_pace(source);
+    source_charge_graphs(source);
+    source_order_relaunches(source);
     return 0;
 }
 
@@ -126,6 +132,7 @@ static void source_free(struct source *source)
     array_free(&source->known_devices);
     array_free(&source->known_streams);
     array_free(&source->seen_calls);
+    array_free(&source->seen_samples);
     array_free(&source->seen_marks);
     map_free(&source->stuck);
     map_free(&source->unclaimed);
@@ -135,11 +142,13 @@ static void source_free(struct source *source)
     array_free(&source->delay_ops);
     array_free(&source->graph_launches);
     array_free(&source->graph_ops);
-    outlines_free(&source->outlines);
+    array_free(&source->relaunches);
+    topologies_free(&source->topologies);
+    spool_stacks_free(&source->stacks);
 }
 
 /* Makes the first call time 0. A range that was open long before a window starts with it. */
-static int origin_set(struct trace *trace, bool clip_ranges, int64_t *chosen_ns)
+static void origin_set(struct trace *trace, bool clip_ranges, int64_t *chosen_ns)
 {
     int64_t origin_ns = INT64_MAX;
 
@@ -161,30 +170,33 @@ static int origin_set(struct trace *trace, bool clip_ranges, int64_t *chosen_ns)
         range->start_ns = MAX(range->start_ns - origin_ns, 0);
         range->end_ns = MAX(range->end_ns - origin_ns, 0);
     }
+    array_each (sample, &trace->samples) {
+        sample->start_ns = CLAMP(sample->start_ns - origin_ns, 0, TRACE_TIME_LIMIT_NS);
+        sample->end_ns = CLAMP(sample->end_ns - origin_ns, 0, TRACE_TIME_LIMIT_NS);
+    }
     *chosen_ns = origin_ns;
-    return trace_set_meta(trace, META_ORIGIN_NS, "%" PRId64, origin_ns);
+    trace_set_meta(trace, META_ORIGIN_NS, "%" PRId64, origin_ns);
 }
 
-static int meta_set(struct trace *trace, const struct recording_cost *cost)
+static void meta_set(struct trace *trace, const struct recording_cost *cost)
 {
-    if (trace_set_meta(trace, META_PRODUCER, "record"))
-        return -1;
+    trace_set_meta(trace, META_PRODUCER, "record");
     if (cost->typical_ns <= 0)
-        return 0;
-    return trace_set_meta(trace, META_OVERHEAD, "measured") ||
-           trace_set_meta(trace, META_OP_OVERHEAD_NS, "%" PRId64, cost->op_ns);
+        return;
+    trace_set_meta(trace, META_OVERHEAD, "measured");
+    trace_set_meta(trace, META_OP_OVERHEAD_NS, "%" PRId64, cost->op_ns);
 }
 
 static int trace_fill(struct trace *trace, spool_array *spools, const struct control *control,
                       uint32_t window, struct manifest *manifest, struct warnings *warnings,
                       struct error *err)
 {
-    struct cards cards = {0};
+    struct gpu_numbers gpus = {0};
     int rc = 0;
 
     for (uint32_t i = 0; !rc && i < spools->count; i++) {
         struct source source = {.trace = trace,
-                                .cards = &cards,
+                                .gpus = &gpus,
                                 .control = control,
                                 .spool = &spools->items[i],
                                 .manifest = manifest,
@@ -193,36 +205,37 @@ static int trace_fill(struct trace *trace, spool_array *spools, const struct con
                                 .first_op = trace->ops.count};
 
         rc = source_read(&source, window, err);
-        if (!rc && losses_note(&source, window, warnings))
-            rc = error_memory(err);
+        if (!rc)
+            losses_note(&source, window, warnings);
         source_free(&source);
     }
-    map_free(&cards.by_uuid);
+    map_free(&gpus.by_uuid);
     if (rc || !trace->ops.count)
         return rc ? -1 : emptiness_explain(trace, spools, control, warnings, err);
 
-    bool timed = control->mode == WINDOW_TIMED || control->mode == WINDOW_WAIT;
-
-    struct flaws flaws = {0};
+    struct anomaly_counts anomalies = {0};
     int64_t origin_ns = 0;
 
-    if (losses_note_absent(trace, control, warnings) || graphs_infer(trace, &flaws) ||
-        flaws_store(&flaws, trace) ||
-        origin_set(trace, timed || control->mode == WINDOW_PROFILER, &origin_ns) ||
-        meta_set(trace, &control->cost) || trace_mark_blocking(trace))
-        return error_memory(err);
-    if (trace_finish(trace, err))
+    losses_note_absent(trace, control, warnings);
+    graphs_infer(trace, &anomalies);
+    anomalies_store(&anomalies, trace);
+    origin_set(trace, control->mode != WINDOW_WHOLE && !window_counts_steps(control), &origin_ns);
+    meta_set(trace, &control->cost);
+    trace_mark_blocking(trace);
+    if (trace_finish(trace, err) || (host_function_queries_add(trace) && trace_finish(trace, err)))
         return -1;
-    return deeds_settle(trace, manifest, origin_ns, warnings) ? error_memory(err) : 0;
+    captured_ops_settle(trace, manifest, origin_ns, warnings);
+    capture_sites_add(trace, control->stacks == STACKS_NATIVE ? warnings : NULL);
+    return 0;
 }
 
 int spools_convert(struct trace **trace, spool_array *spools, const struct control *control,
                    uint32_t window, struct manifest *manifest, struct warnings *warnings,
                    struct error *err)
 {
-    *trace = trace_new(err);
+    *trace = trace_new();
 
-    int rc = *trace ? trace_fill(*trace, spools, control, window, manifest, warnings, err) : -1;
+    int rc = trace_fill(*trace, spools, control, window, manifest, warnings, err);
 
     if (rc || !(*trace)->ops.count) {
         trace_free(*trace);

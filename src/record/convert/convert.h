@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/warnings.h"
-#include "record/control.h"
-#include "record/manifest.h"
-#include "record/reader.h"
+#include "record/protocol/control.h"
+#include "record/protocol/manifest.h"
+#include "record/protocol/reader.h"
 #include "trace/trace.h"
 
 /* Makes one finished trace, for the caller to free, of what all SPOOLS hold of WINDOW. If that is

@@ -1,4 +1,4 @@
-/* Names, devices, streams and threads. Only those that are used enter the trace. */
+/* Names, frames, devices, streams and threads. Only those that are used enter the trace. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -6,14 +6,16 @@
 #include "record/convert/source.h"
 #include "trace/demangle.h"
 
-static int name_define(struct source *source, const struct spool_name *record)
+static void name_define(struct source *source, const struct spool_name *record)
 {
     uint32_t name = names_add_demangled(&source->trace->names, record->text);
 
-    return name == NONE ? -1 : map_put(&source->names, record->id, 0, name);
+    memory_check(name == NONE);
+    map_put(&source->names, record->id, 0, name);
 }
 
-static int device_define(struct source *source, const struct spool_device *record, const char *name)
+static void device_define(struct source *source, const struct spool_device *record,
+                          const char *name)
 {
     struct known_device known = {
         .index = NONE,
@@ -34,39 +36,59 @@ static int device_define(struct source *source, const struct spool_device *recor
                    .shared_bytes_per_sm = record->shared_bytes_per_sm},
     };
 
-    if (known.device.name == NONE || array_push(&source->known_devices, known))
-        return -1;
-    return map_put(&source->devices, record->ordinal, 0, source->known_devices.count - 1);
+    array_push(&source->known_devices, known);
+    map_put(&source->devices, record->ordinal, 0, source->known_devices.count - 1);
 }
 
-static int stream_define(struct source *source, const struct spool_stream *record)
+static void stream_define(struct source *source, const struct spool_stream *record)
 {
     if (map_get(&source->streams, record->place.context, record->place.stream) != NONE)
-        return 0;
-    if (array_push(&source->known_streams, (struct known_stream){*record, NONE}))
-        return -1;
-    return map_put(&source->streams, record->place.context, record->place.stream,
-                   source->known_streams.count - 1);
+        return;
+    array_push(&source->known_streams, (struct known_stream){*record, NONE});
+    map_put(&source->streams, record->place.context, record->place.stream,
+            source->known_streams.count - 1);
 }
 
-int source_define(struct source *source, const struct spool_record *record)
+static void frame_define(struct source *source, struct spool_frame frame)
+{
+    frame.file = source_name(source, frame.file);
+    frame.function = source_name(source, frame.function);
+    spool_stacks_add(&source->stacks, frame);
+}
+
+static void node_stack_define(struct spool_stacks *stacks, const struct spool_node_stack *record)
+{
+    map_put(&stacks->by_node, record->node, 0, spool_stacks_find(stacks, record->frame));
+}
+
+void source_define(struct source *source, const struct spool_record *record)
 {
     const void *fields = record;
 
     switch (record->type) {
     case SPOOL_NAME:
-        return name_define(source, fields);
+        name_define(source, fields);
+        return;
     case SPOOL_DEVICE:
-        return device_define(source, fields, ((const struct spool_device *)fields)->text);
+        device_define(source, fields, ((const struct spool_device *)fields)->text);
+        return;
     case SPOOL_STREAM:
-        return stream_define(source, fields);
+        stream_define(source, fields);
+        return;
+    case SPOOL_FRAME:
+        frame_define(source, *(const struct spool_frame *)fields);
+        return;
+    case SPOOL_NODE_STACK:
+        node_stack_define(&source->stacks, fields);
+        return;
     case SPOOL_GRAPH:
     case SPOOL_NODE:
     case SPOOL_DEPENDENCY:
     case SPOOL_CLONE:
-        return outlines_add(&source->outlines, record);
+        topologies_add(&source->topologies, record);
+        return;
     default:
-        return 0;
+        return;
     }
 }
 
@@ -77,38 +99,37 @@ uint32_t source_name(const struct source *source, uint32_t id)
     return name == NONE ? 0 : name;
 }
 
-/* The UUID goes into `meta`, so that merging the traces of a job can tell shared cards too. */
-static uint32_t card_of(struct source *source, const uint64_t uuid[2])
+/* The UUID goes into `meta`, so that merging the traces of a job can tell shared GPUs too. */
+static uint32_t gpu_of(struct source *source, const uint64_t uuid[2])
 {
-    struct cards *cards = source->cards;
-    uint32_t gpu = map_get(&cards->by_uuid, uuid[0], uuid[1]);
+    struct gpu_numbers *gpus = source->gpus;
+    uint32_t gpu = map_get(&gpus->by_uuid, uuid[0], uuid[1]);
     char key[32];
 
     if (gpu != NONE)
         return gpu;
-    snprintf(key, sizeof key, META_GPU_UUID "%u", cards->count);
-    if ((uuid[0] || uuid[1]) && (map_put(&cards->by_uuid, uuid[0], uuid[1], cards->count) ||
-                                 trace_set_meta(source->trace, key, "%016" PRIx64 "%016" PRIx64,
-                                                be64toh(uuid[0]), be64toh(uuid[1]))))
-        return NONE;
-    return cards->count++;
+    snprintf(key, sizeof key, META_GPU_UUID "%u", gpus->count);
+    if (uuid[0] || uuid[1]) {
+        map_put(&gpus->by_uuid, uuid[0], uuid[1], gpus->count);
+        trace_set_meta(source->trace, key, "%016" PRIx64 "%016" PRIx64, be64toh(uuid[0]),
+                       be64toh(uuid[1]));
+    }
+    return gpus->count++;
 }
 
 static uint32_t device_of(struct source *source, uint32_t ordinal)
 {
     struct trace *trace = source->trace;
 
-    if (map_get(&source->devices, ordinal, 0) == NONE &&
-        device_define(source, &(struct spool_device){.ordinal = ordinal}, ""))
-        return NONE;
+    if (map_get(&source->devices, ordinal, 0) == NONE)
+        device_define(source, &(struct spool_device){.ordinal = ordinal}, "");
 
     struct known_device *known =
         &source->known_devices.items[map_get(&source->devices, ordinal, 0)];
 
     if (known->index == NONE) {
-        known->device.gpu = card_of(source, known->uuid);
-        if (known->device.gpu == NONE || array_push(&trace->devices, known->device))
-            return NONE;
+        known->device.gpu = gpu_of(source, known->uuid);
+        array_push(&trace->devices, known->device);
         known->index = trace->devices.count - 1;
     }
     return known->index;
@@ -116,8 +137,7 @@ static uint32_t device_of(struct source *source, uint32_t ordinal)
 
 uint32_t source_stream(struct source *source, struct spool_place place, uint32_t device)
 {
-    if (stream_define(source, &(struct spool_stream){.place = place, .device = device}))
-        return NONE;
+    stream_define(source, &(struct spool_stream){.place = place, .device = device});
 
     struct known_stream *known =
         &source->known_streams.items[map_get(&source->streams, place.context, place.stream)];
@@ -129,8 +149,7 @@ uint32_t source_stream(struct source *source, struct spool_place place, uint32_t
                                 .priority = known->described.priority,
                                 .kind = known->described.kind % STREAM_KINDS};
 
-        if (stream.device == NONE || array_push(&source->trace->streams, stream))
-            return NONE;
+        array_push(&source->trace->streams, stream);
         known->index = source->trace->streams.count - 1;
     }
     return known->index;
@@ -149,8 +168,7 @@ uint32_t source_thread(struct source *source, const struct spool_chunk *chunk)
                             .name = names_add(&trace->names, chunk->thread_name)};
 
     index = trace->threads.count;
-    if (thread.name == NONE || array_push(&trace->threads, thread) ||
-        map_put(&source->threads, chunk->tid, 0, index))
-        return NONE;
+    array_push(&trace->threads, thread);
+    map_put(&source->threads, chunk->tid, 0, index);
     return index;
 }

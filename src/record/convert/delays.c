@@ -12,17 +12,16 @@ static int start_compare(const void *left, const void *right)
 }
 
 /* On each stream, the delays ran in the order of their calls. */
-int source_add_delays(struct source *source)
+void source_add_delays(struct source *source)
 {
     struct trace *trace = source->trace;
     const struct op *ops = source->delay_ops.items;
     uint32_t count = source->delay_ops.count, *next = indexes_new(trace->streams.count);
-    int rc = next ? 0 : -1;
 
     array_sort(&source->delay_ops, start_compare);
-    for (uint32_t i = count; !rc && i--;)
+    for (uint32_t i = count; i--;)
         next[ops[i].stream] = i;
-    for (uint32_t i = 0; !rc && i < source->delay_calls.count; i++) {
+    for (uint32_t i = 0; i < source->delay_calls.count; i++) {
         const struct call *call = &trace->calls.items[source->delay_calls.items[i]];
         uint32_t at = call->stream == NONE ? NONE : next[call->stream];
 
@@ -36,8 +35,7 @@ int source_add_delays(struct source *source)
 
         next[call->stream] = at + 1;
         op.call = source->delay_calls.items[i];
-        rc = array_push(&trace->ops, op);
+        array_push(&trace->ops, op);
     }
     free(next);
-    return rc;
 }

@@ -7,11 +7,11 @@
 #include "base/number.h"
 
 #define OPLESS "launch_without_op"
-#define RIVAL_ADVICE                                                                               \
-    "another user of CUPTI, such as torch.profiler or jax.profiler, takes the records that weir "  \
+#define OTHER_PROFILER_ADVICE                                                                      \
+    "another user of CUPTI, such as jax.profiler, takes the records that weir "                    \
     "needs: record the program with its own profiler off"
 
-/* Launches that must have made an op; a copy of no bytes makes none. -1 when out of memory. */
+/* Launches that must have made an op; a copy of no bytes makes none. */
 static int64_t opless_count(const struct source *source)
 {
     const struct trace *trace = source->trace;
@@ -19,8 +19,6 @@ static int64_t opless_count(const struct source *source)
     bool *has_op = zeroed_new(trace->calls.count - first_call, sizeof *has_op);
     int64_t count = 0;
 
-    if (!has_op)
-        return -1;
     for (uint32_t i = source->first_op; i < trace->ops.count; i++)
         if (trace->ops.items[i].call != NONE)
             has_op[trace->ops.items[i].call - first_call] = true;
@@ -31,15 +29,15 @@ static int64_t opless_count(const struct source *source)
     return count;
 }
 
-static int cut_note(struct trace *trace, const char *reason, struct warnings *warnings)
+static void cut_note(struct trace *trace, const char *reason, struct warnings *warnings)
 {
     warnings_add(warnings, "the trace was cut short: %s", reason);
-    if (!trace_meta(trace, META_CUT) && trace_set_meta(trace, META_CUT, "%s", reason))
-        return -1;
-    return trace_add_anomaly(trace, "cut", 1, reason);
+    if (!trace_meta(trace, META_CUT))
+        trace_set_meta(trace, META_CUT, "%s", reason);
+    trace_add_anomaly(trace, "cut", 1, reason);
 }
 
-static int tally_note(const struct source *source, int64_t opless, struct warnings *warnings)
+static void counts_note(const struct source *source, int64_t opless, struct warnings *warnings)
 {
     const struct spool_header *header = &source->spool->header;
     const struct {
@@ -53,35 +51,43 @@ static int tally_note(const struct source *source, int64_t opless, struct warnin
         {"untimed_op", header->untimed, true,
          "ops are left out because CUPTI had no times for them: they had not ended, or it ran out "
          "of room on the GPU"},
-        {"damaged_record", source->tally.unsound, true,
-         "records or chunks of a spool were damaged, and are left out"},
+        {"damaged_record", source->losses.unsound, true,
+         "records or blocks of them were damaged on disk, and are left out"},
         {OPLESS, opless, false, "kernel launches whose op was not recorded"},
-        {"op_without_call", source->tally.callless, false,
+        {"op_without_call", source->losses.callless, false,
          "ops that no recorded call launched, such as the driver's own"},
-        {"op_tied_by_order", source->tally.reordered, false,
+        {"op_tied_by_order", source->losses.reordered, false,
          "ops that were tied to their calls by order and time, as CUPTI gave all calls of their "
          "thread one id"},
-        {"op_not_tied", source->tally.untied, true,
+        {"op_not_tied", source->losses.untied, true,
          "ops have no call, and so no range, step or wait, as CUPTI gave all calls of their thread "
          "one id when an earlier window closed: restart the program, and record it in one window"},
-        {"call_without_stream", source->tally.placeless, true,
+        {"call_without_stream", source->losses.placeless, true,
          "event records and waits order nothing, as their stream could not be told"},
-        {"unmodelled_call", source->tally.unmodelled, true,
-         "calls order work by host functions, memory values, launch attributes, contexts or other "
-         "processes; that order is not in the trace"},
-        {"unfinished_range", source->tally.unfinished_ranges, false,
+        {"unmodelled_call", source->losses.unmodelled, true,
+         "calls may order work in ways that the trace lacks, such as through memory values, launch "
+         "attributes, prefetches, contexts or other processes"},
+        {"host_function", source->losses.host_functions, false,
+         "host functions were launched; the waits of threads for them are inferred from the times"},
+        {"value_wait", source->losses.value_waits, false,
+         "waits for a memory value, each taken to wait for the latest write of it by a stream"},
+        {"compiling_loop", header->compiling, true,
+         "process loaded new GPU code in step after step for as long as it was recorded, so its "
+         "step time includes compiling; steps that repeat earlier shapes can be much faster"},
+        {"unknown_python", header->python_unknown, true,
+         "process has no source lines, as its Python is not a release from 3.10 to 3.14 with the "
+         "GIL"},
+        {"unfinished_range", source->losses.unfinished_ranges, false,
          "ranges that were open when recording ended; they end with the last call"},
     };
 
     for (size_t i = 0; i < LENGTH(counts); i++) {
         int64_t count = (int64_t)MIN(counts[i].count, UINT32_MAX);
 
-        if (count && counts[i].warn)
-            warnings_add(warnings, "%" PRId64 " %s", count, counts[i].detail);
-        if (trace_add_anomaly(source->trace, counts[i].kind, count, counts[i].detail))
-            return -1;
+        if (count)
+            warnings_add_if(counts[i].warn, warnings, "%" PRId64 " %s", count, counts[i].detail);
+        trace_add_anomaly(source->trace, counts[i].kind, count, counts[i].detail);
     }
-    return 0;
 }
 
 static void steps_note(const struct source *source, struct warnings *warnings)
@@ -89,7 +95,7 @@ static void steps_note(const struct source *source, struct warnings *warnings)
     const struct spool_header *header = &source->spool->header;
     const struct control *control = source->control;
 
-    if (control->mode != WINDOW_STEPS || source->trace->ops.count == source->first_op)
+    if (!window_counts_steps(control) || source->trace->ops.count == source->first_op)
         return;
     if (!header->steps_seen)
         warnings_add(warnings,
@@ -101,7 +107,7 @@ static void steps_note(const struct source *source, struct warnings *warnings)
                      header->steps_seen);
 }
 
-int losses_note(const struct source *source, uint32_t window, struct warnings *warnings)
+void losses_note(const struct source *source, uint32_t window, struct warnings *warnings)
 {
     const struct spool_header *header = &source->spool->header;
     struct trace *trace = source->trace;
@@ -109,8 +115,6 @@ int losses_note(const struct source *source, uint32_t window, struct warnings *w
     bool took_part = trace->calls.count > source->first_call;
     char reason[1024] = "";
 
-    if (opless < 0)
-        return -1;
     if (header->problem_claimed)
         snprintf(reason, sizeof reason, "recording failed in process %" PRId64 ": %s", header->pid,
                  header->problem);
@@ -120,31 +124,38 @@ int losses_note(const struct source *source, uint32_t window, struct warnings *w
                  "moment is missing",
                  header->pid, header->program);
     else if ((uint64_t)opless > header->dropped + header->untimed)
-        warnings_add(warnings, "%" PRId64 " kernels were launched but not recorded; " RIVAL_ADVICE,
+        warnings_add(warnings,
+                     "%" PRId64 " kernels were launched but not recorded; " OTHER_PROFILER_ADVICE,
                      opless);
+    if (source->losses.addr2line_errno && source->control->stacks == STACKS_NATIVE)
+        warnings_add(warnings,
+                     "launch sites stay addresses, as addr2line could not be run (%s): it comes "
+                     "with binutils",
+                     strerror(source->losses.addr2line_errno));
     steps_note(source, warnings);
-    if (*reason && cut_note(trace, reason, warnings))
-        return -1;
-    return took_part || source->tally.unsound ? tally_note(source, opless, warnings) : 0;
+    if (*reason)
+        cut_note(trace, reason, warnings);
+    if (took_part || source->losses.unsound)
+        counts_note(source, opless, warnings);
 }
 
-int losses_note_absent(struct trace *trace, const struct control *control,
-                       struct warnings *warnings)
+void losses_note_absent(struct trace *trace, const struct control *control,
+                        struct warnings *warnings)
 {
     char reason[256];
 
     if (!control->spool_errno)
-        return 0;
+        return;
     snprintf(reason, sizeof reason, "a process is missing, as it could not write a spool: %s",
              strerror(control->spool_errno));
-    return cut_note(trace, reason, warnings);
+    cut_note(trace, reason, warnings);
 }
 
 int emptiness_explain(const struct trace *trace, const spool_array *spools,
                       const struct control *control, struct warnings *warnings, struct error *err)
 {
     uint32_t most_steps = 0;
-    bool opened = false;
+    bool opened = false, cut = false;
 
     array_each (spool, spools) {
         if (spool->header.problem_claimed) {
@@ -153,6 +164,7 @@ int emptiness_explain(const struct trace *trace, const spool_array *spools,
         }
         most_steps = MAX(most_steps, spool->header.steps_seen);
         opened = opened || spool->header.opened;
+        cut = cut || spool->header.from_ns;
     }
     if (control->spool_errno)
         return error_system(err, control->spool_errno,
@@ -160,14 +172,20 @@ int emptiness_explain(const struct trace *trace, const spool_array *spools,
                             "names another folder)");
     array_each (anomaly, &trace->anomalies) {
         if (!strcmp(trace_name(trace, anomaly->kind), OPLESS) && !trace_meta(trace, META_CUT)) {
-            return error_set(err, STATUS_MISSING, "nothing was recorded: " RIVAL_ADVICE);
+            return error_set(err, STATUS_MISSING, "nothing was recorded: " OTHER_PROFILER_ADVICE);
         }
     }
-    if (!spools->count || (control->mode == WINDOW_WHOLE && !trace->calls.count))
+    if (!spools->count || (control->mode == WINDOW_WHOLE && !trace->calls.count && !cut))
         warnings_add(warnings, "no trace: the program used no GPU");
     else if (control->mode == WINDOW_STEPS && most_steps <= control->skip)
         warnings_add(warnings, "no trace: the program made %u steps, and --skip is %u", most_steps,
                      control->skip);
+    else if (control->mode == WINDOW_STEADY && !opened)
+        warnings_add(warnings,
+                     "no trace: the program ended %s; `weir record -o TRACE -- PROGRAM` records "
+                     "all of it",
+                     most_steps ? "before its steps were steady and timed, which takes about 20"
+                                : "and showed no loop of steps");
     else if (control->mode == WINDOW_PROFILER && !opened)
         warnings_add(warnings, "no trace: the program never called cudaProfilerStart()");
     else

@@ -16,9 +16,11 @@ static uint32_t transfer_name(struct trace *trace, const struct spool_op *seen)
     const char *host = seen->shape_flags & SHAPE_PAGEABLE ? "Pageable" : "Pinned";
     bool from_host = seen->direction == DIRECTION_HTOD || seen->direction == DIRECTION_HTOH;
     bool to_host = seen->direction == DIRECTION_DTOH || seen->direction == DIRECTION_HTOH;
-    char name[64] = "Memset (Device)";
+    char name[64];
 
-    if (seen->kind == OP_COPY)
+    if (seen->kind == OP_SET)
+        snprintf(name, sizeof name, "Memset (%s)", to_host ? host : "Device");
+    else
         snprintf(name, sizeof name, "Memcpy %s (%s -> %s)", direction_names[seen->direction],
                  from_host ? host : "Device", to_host ? host : "Device");
     return names_add(&trace->names, name);
@@ -27,7 +29,8 @@ static uint32_t transfer_name(struct trace *trace, const struct spool_op *seen)
 static uint32_t shape_of(struct source *source, const struct spool_op *seen, uint32_t call)
 {
     uint32_t attributes = map_get(&source->launch_attributes, call, 0);
-    struct shape shape = {.direction = seen->direction, .flags = seen->shape_flags};
+    struct shape shape = {.direction = seen->kind == OP_COPY ? seen->direction : DIRECTION_NONE,
+                          .flags = seen->shape_flags};
 
     if (seen->kind != OP_KERNEL) {
         shape.bytes = MAX(seen->bytes, 0);
@@ -53,99 +56,99 @@ static bool is_delay(const struct source *source, const struct spool_op *seen)
            !strcmp(trace_name(source->trace, source_name(source, seen->name)), SPOOL_DELAY_KERNEL);
 }
 
-static int op_make(struct op *op, struct source *source, const struct spool_op *seen, uint32_t call)
+static struct op op_make(struct source *source, const struct spool_op *seen, uint32_t call)
 {
-    *op = OP_BLANK;
-    op->name = seen->kind == OP_KERNEL ? source_name(source, seen->name)
-                                       : transfer_name(source->trace, seen);
-    op->kind = is_delay(source, seen) ? OP_DELAY : seen->kind;
-    op->call = call;
-    op->start_ns = seen->start_ns;
-    op->end_ns = seen->end_ns;
-    op->correlation = seen->correlation;
-    op->channel = seen->channel;
-    op->stream = source_stream(source, seen->place, seen->device);
-    op->shape = shape_of(source, seen, call);
-    return op->name == NONE || op->stream == NONE || op->shape == NONE ? -1 : 0;
+    struct op op = OP_BLANK;
+
+    op.name = seen->kind == OP_KERNEL ? source_name(source, seen->name)
+                                      : transfer_name(source->trace, seen);
+    op.kind = is_delay(source, seen) ? OP_DELAY : seen->kind;
+    op.call = call;
+    op.start_ns = seen->start_ns;
+    op.end_ns = seen->end_ns;
+    op.correlation = seen->correlation;
+    op.channel = seen->channel;
+    op.stream = source_stream(source, seen->place, seen->device);
+    op.shape = shape_of(source, seen, call);
+    return op;
 }
 
-int source_add_tied(struct source *source, const struct spool_op *seen, uint32_t call)
+void source_add_tied(struct source *source, const struct spool_op *seen, uint32_t call)
 {
     struct trace *trace = source->trace;
-    struct op op;
 
-    if (op_make(&op, source, seen, call) || array_push(&trace->ops, op))
-        return -1;
-    if (call == NONE || trace->calls.items[call].role != CALL_GRAPH_LAUNCH)
-        return 0;
-    return array_push(&source->graph_ops,
-                      (struct graph_op){seen->node, call, trace->ops.count - 1});
+    array_push(&trace->ops, op_make(source, seen, call));
+    if (call != NONE && trace->calls.items[call].role == CALL_GRAPH_LAUNCH)
+        array_push(&source->graph_ops, (struct graph_op){seen->node, call, trace->ops.count - 1});
 }
 
-int source_add_untied(struct source *source, const struct spool_op *seen)
+void source_add_untied(struct source *source, const struct spool_op *seen)
 {
     if (seen->start_ns < source->trace->calls.items[source->first_call].start_ns)
-        return 0;
-    source->tally.untied++;
-    return source_add_tied(source, seen, NONE);
+        return;
+    source->losses.untied++;
+    source_add_tied(source, seen, NONE);
 }
 
 /* CUPTI may also stop reporting the calls of a thread whose id is stuck. Its kernels show it. */
-static int unclaimed_note(struct source *source, const struct spool_op *seen)
+static void unclaimed_note(struct source *source, const struct spool_op *seen)
 {
     uint32_t count = map_get(&source->unclaimed, seen->correlation, 0);
 
     if (seen->kind != OP_KERNEL || seen->node || !seen->correlation)
-        return 0;
+        return;
     count = count == NONE ? 1 : count + 1;
-    return map_put(count < STUCK_KERNELS ? &source->unclaimed : &source->stuck, seen->correlation,
-                   0, count);
+    map_put(count < STUCK_KERNELS ? &source->unclaimed : &source->stuck, seen->correlation, 0,
+            count);
 }
 
-int source_add_op(struct source *source, const struct spool_op *seen)
+void source_add_op(struct source *source, const struct spool_op *seen)
 {
     if (!time_is_sound(seen->start_ns) || !time_is_sound(seen->end_ns) ||
         seen->end_ns < seen->start_ns || seen->kind > OP_SET || seen->direction >= DIRECTIONS) {
-        source->tally.unsound++;
-        return 0;
+        source->losses.unsound++;
+        return;
     }
     if (is_delay(source, seen) && !seen->node) {
-        struct op op;
-
-        return op_make(&op, source, seen, NONE) ? -1 : array_push(&source->delay_ops, op);
+        array_push(&source->delay_ops, op_make(source, seen, NONE));
+        return;
     }
-    if (source_is_stuck(source, seen->correlation))
-        return seen->node ? source_add_untied(source, seen) : array_push(&source->strays, *seen);
+    if (source_is_stuck(source, seen->correlation)) {
+        if (seen->node)
+            source_add_untied(source, seen);
+        else
+            array_push(&source->strays, *seen);
+        return;
+    }
 
     uint32_t call = map_get(&source->launches, seen->correlation, 0);
 
-    if (call == NONE && unclaimed_note(source, seen))
-        return -1;
+    if (call == NONE)
+        unclaimed_note(source, seen);
     /* CUPTI goes on collecting for a moment after a window has closed. */
-    if (call == NONE && source->control->mode != WINDOW_WHOLE)
-        return 0;
-    source->tally.callless += call == NONE;
-    return source_add_tied(source, seen, call);
+    if (call == NONE && (source->control->mode != WINDOW_WHOLE || source->spool->header.from_ns))
+        return;
+    source->losses.callless += call == NONE;
+    source_add_tied(source, seen, call);
 }
 
 /* A free counts as a wait for the device if work was running when it began, and none that had been
  * launched before was when it returned. */
-int source_settle_frees(struct source *source)
+void source_settle_frees(struct source *source)
 {
     struct trace *trace = source->trace;
     uint32_t count = trace->calls.count - source->first_call, next_free = 0;
     struct call *calls = trace->calls.items + source->first_call;
     int64_t *ends_ns = zeroed_new(count, sizeof *ends_ns);
     int64_t *busy_until_ns = zeroed_new(trace->devices.count, sizeof *busy_until_ns);
-    int rc = ends_ns && busy_until_ns ? 0 : -1;
 
-    for (uint32_t i = source->first_op; !rc && i < trace->ops.count; i++) {
+    for (uint32_t i = source->first_op; i < trace->ops.count; i++) {
         const struct op *op = &trace->ops.items[i];
 
         if (op->call != NONE && ends_ns[op->call - source->first_call] < op->end_ns)
             ends_ns[op->call - source->first_call] = op->end_ns;
     }
-    for (uint32_t i = 0; !rc && next_free < source->frees.count; i++) {
+    for (uint32_t i = 0; next_free < source->frees.count; i++) {
         bool frees = source->frees.items[next_free] == source->first_call + i;
 
         next_free += frees;
@@ -160,5 +163,20 @@ int source_settle_frees(struct source *source)
     }
     free(ends_ns);
     free(busy_until_ns);
-    return rc;
+}
+
+/* CUPTI prepares each node at each launch, which then takes many times as long. */
+void source_charge_graphs(struct source *source)
+{
+    struct trace *trace = source->trace;
+    int64_t node_ns = CLAMP(source->control->cost.node_ns, 0, NS_PER_MS);
+
+    for (uint32_t i = source->first_op; i < trace->ops.count; i++) {
+        uint32_t index = trace->ops.items[i].call;
+        struct call *call = index == NONE ? NULL : &trace->calls.items[index];
+
+        if (call && call->role == CALL_GRAPH_LAUNCH)
+            call->overhead_ns += (uint32_t)CLAMP(
+                MIN(call->end_ns - call->start_ns, INT32_MAX) - call->overhead_ns, 0, node_ns);
+    }
 }

@@ -28,9 +28,9 @@ static bool call_drains(const struct trace *trace, const struct call *call, uint
            (call->role == CALL_STREAM_SYNC || call->role == CALL_STREAM_QUERY);
 }
 
-/* Fills LAUNCHES, which has room for all calls, with those of ROW. Returns the number of ops that
- * came before the first, or NONE if that is in doubt. It is at least so many that no op starts
- * before its launch, and at most so many that none outlasts a later wait for the stream. */
+/* Fills LAUNCHES with those of ROW. Returns the number of ops that came before the first, or NONE
+ * if that is uncertain. It is at least so many that no op starts before its launch, and at most so
+ * many that none outlasts a later wait for the stream. */
 static uint32_t row_align(const struct source *source, const struct row *row, index_array *launches)
 {
     const struct trace *trace = source->trace;
@@ -49,7 +49,7 @@ static uint32_t row_align(const struct source *source, const struct row *row, in
                    row->ops[started].start_ns < call->start_ns - CLOCK_SLACK_NS)
                 started++;
             least = MAX(least, started - launches->count);
-            launches->items[launches->count++] = i;
+            array_push(launches, i);
         } else if (call_drains(trace, call, row->stream)) {
             while (ended < row->count && row->ops[ended].end_ns <= call->end_ns + CLOCK_SLACK_NS)
                 ended++;
@@ -65,37 +65,34 @@ static uint32_t row_align(const struct source *source, const struct row *row, in
     return (uint32_t)least;
 }
 
-static int row_add(struct source *source, struct row *row, index_array *launches)
+static void row_add(struct source *source, struct row *row, index_array *launches)
 {
     const struct spool_header *header = &source->spool->header;
 
-    if ((row->stream = source_stream(source, row->ops->place, row->ops->device)) == NONE)
-        return -1;
+    row->stream = source_stream(source, row->ops->place, row->ops->device);
 
     uint32_t first = header->dropped || header->untimed ? NONE : row_align(source, row, launches);
 
     for (uint32_t i = 0; i < (first == NONE ? row->count : launches->count); i++)
-        if (first == NONE ? source_add_untied(source, &row->ops[i])
-                          : source_add_tied(source, &row->ops[first + i], launches->items[i]))
-            return -1;
-    source->tally.reordered += first == NONE ? 0 : launches->count;
-    return 0;
+        if (first == NONE)
+            source_add_untied(source, &row->ops[i]);
+        else
+            source_add_tied(source, &row->ops[first + i], launches->items[i]);
+    source->losses.reordered += first == NONE ? 0 : launches->count;
 }
 
-int source_add_strays(struct source *source)
+void source_add_strays(struct source *source)
 {
     const struct spool_op *ops = source->strays.items;
     index_array launches = {0};
-    int rc = source->strays.count ? array_reserve(&launches, source->trace->calls.count) : 0;
 
     array_sort(&source->strays, stray_compare);
-    for (uint32_t first = 0, end = 0; !rc && first < source->strays.count; first = end) {
+    for (uint32_t first = 0, end = 0; first < source->strays.count; first = end) {
         while (end < source->strays.count && ops[end].correlation == ops[first].correlation &&
                ops[end].place.context == ops[first].place.context &&
                ops[end].place.stream == ops[first].place.stream)
             end++;
-        rc = row_add(source, &(struct row){.ops = ops + first, .count = end - first}, &launches);
+        row_add(source, &(struct row){.ops = ops + first, .count = end - first}, &launches);
     }
     array_free(&launches);
-    return rc;
 }

@@ -3,6 +3,8 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "record/inject/cupti/clients.h"
+#include "record/inject/cupti/program_buffers.h"
 #include "record/inject/profiler.h"
 #include "record/inject/writer.h"
 #include "trace/trace.h"
@@ -35,7 +37,10 @@ static uint64_t loans_made;
 
 static pthread_mutex_t writer_mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct writer writer;
-static _Atomic uint32_t current_window;
+static uint32_t current_window;
+/* Records come late, so they are taken until the first flush after they were last asked for. Any
+ * after that are for the program's own profiler. */
+static bool asking, taking;
 
 /* Each CUPTI writes its own newest structures. Those of CUDA 12.0 are a prefix of all later. */
 #define OP_FROM(activity, op_kind)                                                                 \
@@ -110,6 +115,8 @@ static struct spool_op set_read(const CUpti_ActivityMemset4 *set)
     struct spool_op op = OP_FROM(set, OP_SET);
 
     op.bytes = set->bytes;
+    if (set->memoryKind == CUPTI_ACTIVITY_MEMORY_KIND_PINNED)
+        op.direction = DIRECTION_HTOH;
     return op;
 }
 
@@ -144,7 +151,7 @@ static void CUPTIAPI buffer_lend(uint8_t **buffer, size_t *size, size_t *most_re
 {
     *buffer = malloc(BUFFER_BYTES);
     pthread_mutex_lock(&loans_mutex);
-    if (!*buffer || array_push(&loans, (struct loan){*buffer, loans_made++}))
+    if (!*buffer || array_try_push(&loans, (struct loan){*buffer, loans_made++}))
         spool_fail("out of memory");
     if (!*buffer && spares_lent < LENGTH(spares))
         *buffer = spares[spares_lent++];
@@ -179,8 +186,10 @@ static void CUPTIAPI buffer_take_back(CUcontext context, uint32_t stream, uint8_
         return;
     pthread_mutex_lock(&writer_mutex);
     while (!(result = cupti.cuptiActivityGetNextRecord(buffer, valid_size, &activity)))
-        activity_write(activity);
+        if (taking)
+            activity_write(activity);
     pthread_mutex_unlock(&writer_mutex);
+    program_buffers_copy(buffer, valid_size);
     if (result == CUPTI_ERROR_INVALID_KIND)
         spool->untimed++;
     if (!cupti.cuptiActivityGetNumDroppedRecords(context, stream, &dropped))
@@ -195,9 +204,13 @@ bool activity_attach(void)
 
 bool activity_start(uint32_t window)
 {
+    pthread_mutex_lock(&writer_mutex);
     current_window = window;
+    asking = taking = true;
+    pthread_mutex_unlock(&writer_mutex);
     for (size_t i = 0; i < LENGTH(kinds); i++)
-        if (!CUPTI_NEED(cuptiActivityEnable, kinds[i]))
+        if (!cupti_check(client_enable_kind(CLIENT_RECORDER, kinds[i], true),
+                         "cuptiActivityEnable"))
             return false;
     return true;
 }
@@ -205,12 +218,18 @@ bool activity_start(uint32_t window)
 void activity_stop(void)
 {
     for (size_t i = 0; i < LENGTH(kinds); i++)
-        CUPTI_NEED(cuptiActivityDisable, kinds[i]);
+        cupti_check(client_enable_kind(CLIENT_RECORDER, kinds[i], false), "cuptiActivityDisable");
+    pthread_mutex_lock(&writer_mutex);
+    asking = false;
+    pthread_mutex_unlock(&writer_mutex);
 }
 
 void activity_flush(bool force)
 {
     CUPTI_NEED(cuptiActivityFlushAll, force ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
+    pthread_mutex_lock(&writer_mutex);
+    taking = asking;
+    pthread_mutex_unlock(&writer_mutex);
 }
 
 uint64_t activity_mark(void)

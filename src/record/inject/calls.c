@@ -2,14 +2,22 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "base/time.h"
 #include "record/inject/capture/observer.h"
 #include "record/inject/capture/session.h"
 #include "record/inject/delays.h"
+#include "record/inject/graph_delays.h"
 #include "record/inject/graphs.h"
 #include "record/inject/hooks.h"
+#include "record/inject/live/cost.h"
+#include "record/inject/live/merge.h"
+#include "record/inject/live/pdl.h"
+#include "record/inject/live/priority.h"
+#include "record/inject/live/step_timer.h"
 #include "record/inject/matcher.h"
-#include "record/inject/stepper.h"
+#include "record/inject/stacks.h"
+#include "record/inject/step_trigger.h"
 #include "record/inject/streams.h"
 #include "record/inject/watch.h"
 #include "record/inject/window.h"
@@ -27,7 +35,8 @@ static void *argument_at(const CUpti_CallbackData *data, int16_t offset)
     return argument;
 }
 
-static const CUlaunchConfig *config_of(const struct hook *hook, const CUpti_CallbackData *data)
+static const CUlaunchConfig *config_of(const struct driver_hook *hook,
+                                       const CUpti_CallbackData *data)
 {
     const cuLaunchKernelEx_params *launch = data->functionParams;
 
@@ -35,7 +44,7 @@ static const CUlaunchConfig *config_of(const struct hook *hook, const CUpti_Call
 }
 
 /* NULL if the call has none. */
-static CUstream stream_of(const struct hook *hook, const CUpti_CallbackData *data)
+static CUstream stream_of(const struct driver_hook *hook, const CUpti_CallbackData *data)
 {
     const CUlaunchConfig *config = config_of(hook, data);
     CUstream handle = config ? config->hStream : argument_at(data, hook->stream_at);
@@ -46,11 +55,47 @@ static CUstream stream_of(const struct hook *hook, const CUpti_CallbackData *dat
 }
 
 /* What tells one kernel launch of a step from the others, and is the same in the next step. */
-static uint64_t signature_of(const struct hook *hook, const CUpti_CallbackData *data)
+static uint64_t signature_of(const struct driver_hook *hook, const CUpti_CallbackData *data)
 {
     if (hook->action == HOOK_KERNEL_EX)
         return (uintptr_t)((const cuLaunchKernelEx_params *)data->functionParams)->f;
     return (uintptr_t)((const cuLaunchKernel_params *)data->functionParams)->f;
+}
+
+static uint32_t blocks_of(const struct driver_hook *hook, const CUpti_CallbackData *data)
+{
+    const CUlaunchConfig *config = config_of(hook, data);
+    const cuLaunchKernel_params *plain = data->functionParams;
+
+    if (hook->action == HOOK_KERNEL)
+        return plain->gridDimX * plain->gridDimY * plain->gridDimZ;
+    return config ? config->gridDimX * config->gridDimY * config->gridDimZ : 0;
+}
+
+/* Returns false for a call that neither runs work nor waits for any. */
+static bool launch_describe(struct launch *launch, const struct driver_hook *hook,
+                            const CUpti_CallbackData *data)
+{
+    CUstream stream = stream_of(hook, data);
+
+    if (hook->action != HOOK_CALL)
+        *launch = (struct launch){.kind = LAUNCH_KERNEL,
+                                  .name = signature_of(hook, data),
+                                  .blocks = blocks_of(hook, data),
+                                  .symbol = data->symbolName};
+    else if (hook->role == CALL_GRAPH_LAUNCH)
+        *launch = (struct launch){.kind = LAUNCH_GRAPH,
+                                  .name = (uintptr_t)argument_at(data, hook->handle_at)};
+    else if (hook->role == CALL_LAUNCH)
+        *launch = (struct launch){.kind = !hook->op                     ? LAUNCH_COPY
+                                          : text_ends(hook->op, "HtoD") ? LAUNCH_UPLOAD
+                                          : text_ends(hook->op, "DtoH") ? LAUNCH_DOWNLOAD
+                                                                        : LAUNCH_COPY};
+    else if (hook->role >= CALL_EVENT_SYNC && hook->role <= CALL_DEVICE_SYNC)
+        *launch = (struct launch){.kind = LAUNCH_HOST_WAIT};
+    else
+        return false;
+    return !stream || !stream_is_capturing(stream);
 }
 
 static void attributes_read(struct spool_call *call, const CUlaunchConfig *config)
@@ -63,19 +108,15 @@ static void attributes_read(struct spool_call *call, const CUlaunchConfig *confi
         if (attribute->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
             attribute->value.programmaticStreamSerializationAllowed)
             call->shape_flags |= SHAPE_PROGRAMMATIC;
-        if (attribute->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT)
-            call->handle = (uintptr_t)attribute->value.programmaticEvent.event;
-        if (attribute->id == CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT)
-            call->handle = (uintptr_t)attribute->value.launchCompletionEvent.event;
     }
 }
 
 /* Makes a successful query start where the run of failed ones before it did. */
-static void poll_note(struct local *local, struct spool_call *call, uint64_t subject, bool ready)
+static void poll_note(struct local *local, struct spool_call *call, uint64_t target, bool ready)
 {
-    if (local->polled != subject || call->start_ns - local->polled_ns > POLL_GAP_NS)
+    if (local->polled != target || call->start_ns - local->polled_ns > POLL_GAP_NS)
         local->polling_since_ns = call->start_ns;
-    local->polled = subject;
+    local->polled = target;
     local->polled_ns = call->end_ns;
     if (ready && local->polling_since_ns != call->start_ns) {
         call->start_ns = local->polling_since_ns;
@@ -83,8 +124,17 @@ static void poll_note(struct local *local, struct spool_call *call, uint64_t sub
     }
 }
 
-static void call_write(struct local *local, const struct hook *hook, const CUpti_CallbackData *data,
-                       CUresult result)
+static void stack_note(struct local *local, const struct driver_hook *hook)
+{
+    bool asked = control->stacks == STACKS_NATIVE && (!session.request || session.memory.capturing);
+
+    local->stack = stack_current(asked          ? NATIVE_ALWAYS
+                                 : hook->blocks ? NATIVE_WITHOUT_PYTHON
+                                                : NATIVE_NEVER);
+}
+
+static void call_write(struct local *local, const struct driver_hook *hook,
+                       const CUpti_CallbackData *data, CUresult result)
 {
     struct spool_call call = {
         .record.type = SPOOL_CALL,
@@ -101,18 +151,25 @@ static void call_write(struct local *local, const struct hook *hook, const CUpti
         poll_note(local, &call, call.handle | (uintptr_t)stream, !result);
     if (result || (stream && stream_is_capturing(stream))) {
         local->skipped++;
+        python_thread_mark_gap(call.end_ns);
         return;
     }
     if (stream)
         call.place = stream_place(local, data, stream);
+    if (!hook->blocks && hook->role != SPOOL_CALL_FORGET)
+        stack_note(local, hook);
     attributes_read(&call, config_of(hook, data));
+    if (hook->read_order)
+        hook->read_order(local, &call, data);
     call.own_ns = local->own_ns;
     call.skipped = local->skipped;
     local->own_ns = local->skipped = 0;
     local->polled_ns = 0;
-    local_put(local, &call, sizeof call, NULL);
+    local_put(local, &(struct spool_call_at){call, local->stack},
+              local->stack ? sizeof(struct spool_call_at) : sizeof call, NULL);
     if (call.role >= CALL_EVENT_SYNC && call.role <= CALL_STREAM_QUERY)
         capture_waited(call.start_ns, call.role == CALL_DEVICE_SYNC);
+    python_thread_mark_gap(call.end_ns);
     local_charge(local, time_wall_ns() - call.end_ns);
 }
 
@@ -124,49 +181,89 @@ static void delay_write(struct local *local, const CUpti_CallbackData *data, CUs
                               .end_ns = time_wall_ns(),
                               .name = spool_name(SPOOL_DELAY_CALL),
                               .place = stream_place(local, data, stream),
-                              .role = SPOOL_ROLE_DELAY};
+                              .role = SPOOL_CALL_DELAY};
 
     local_put(local, &call, sizeof call, NULL);
 }
 
-/* An empty kernel before one that may overlap its predecessor leaves it nothing to overlap. */
-static void call_hold(struct local *local, const struct hook *hook, const CUpti_CallbackData *data,
-                      bool recording)
+/* Returns whether the launch needs an empty kernel before it, which leaves it nothing to overlap.
+ */
+static bool overlap_prevent(const CUlaunchConfig *config)
 {
-    CUstream stream = stream_of(hook, data);
-    struct occasion occasion = {.call = hook->name, .op = hook->op, .stream = -1, .device = -1};
     struct spool_call attributes = {0};
 
+    attributes_read(&attributes, config);
+    if (!(attributes.shape_flags & SHAPE_PROGRAMMATIC))
+        return false;
+    rules_get()->programmatic_launches++;
+    if (pdl_clear(config))
+        return false;
+    live_cost.spent_ns += ADDED_OP_NS;
+    return true;
+}
+
+static void call_hold(struct local *local, const struct driver_hook *hook,
+                      const CUpti_CallbackData *data, bool recording)
+{
+    CUstream stream = stream_of(hook, data);
+    struct pending_call pending = {.call = hook->name, .op = hook->op, .stream = -1, .device = -1};
+    int64_t entered_ns = time_wall_ns();
+
     if (hook->action != HOOK_CALL) {
-        occasion.op = data->symbolName ? data->symbolName : "";
-        occasion.function = signature_of(hook, data);
+        pending.op = data->symbolName ? data->symbolName : "";
+        pending.function = signature_of(hook, data);
     }
     if (stream)
-        stream_identify(data, stream, &occasion.stream, &occasion.device);
-    attributes_read(&attributes, config_of(hook, data));
+        stream_identify(data, stream, &pending.stream, &pending.device);
+    /* A captured launch will not run on this stream, and no trace counts it among the stream's. */
+    if (stream && stream_is_capturing(stream))
+        pending.stream = -1;
 
-    struct holdup holdup = rules_apply(local, &occasion);
-    bool separate = rules_get()->no_pdl && attributes.shape_flags & SHAPE_PROGRAMMATIC;
+    struct holdup holdup = rules_apply(local, &pending);
+    bool separate = rules_get()->no_pdl && overlap_prevent(config_of(hook, data));
 
     if (holdup.host_ns)
         delay_host(holdup.host_ns);
+    if (holdup.priority && stream)
+        priority_give(data, stream, pending.stream, holdup.priority);
+    merge_order(hook, data, stream, &pending);
 
     int64_t start_ns = time_wall_ns();
 
     if (stream && (holdup.gpu_ns || separate) && delay_stream(stream, holdup.gpu_ns) && recording &&
         !stream_is_capturing(stream))
         delay_write(local, data, stream, start_ns);
+    live_cost.spent_ns +=
+        CLAMP(time_wall_ns() - entered_ns - holdup.host_ns, 0, ADDED_CALLS_MOST_NS);
+    live_cost.calls++;
 }
 
-static void call_enter(struct local *local, const struct hook *hook, const CUpti_CallbackData *data)
+/* A stack is read while the GPU has work: before a call that waits for it, and after any other. */
+static void call_begin(struct local *local, const struct driver_hook *hook,
+                       const CUpti_CallbackData *data)
+{
+    local->stack = 0;
+    python_thread_mark_gap(0);
+    local->correlation = data->correlationId;
+    local->entered_ns = time_wall_ns();
+    if (!hook->blocks)
+        return;
+
+    int64_t start_ns = local->entered_ns;
+
+    stack_note(local, hook);
+    local->entered_ns = time_wall_ns();
+    local_charge(local, local->entered_ns - start_ns);
+}
+
+static void call_enter(struct local *local, const struct driver_hook *hook,
+                       const CUpti_CallbackData *data)
 {
     watch_enter(hook);
-    if (stepper_watches_calls()) {
-        if (hook->action != HOOK_CALL)
-            stepper_kernel(local, signature_of(hook, data), data->symbolName);
-        else if (hook->role == CALL_GRAPH_LAUNCH)
-            stepper_kernel(local, (uintptr_t)argument_at(data, hook->handle_at), NULL);
-        stepper_call(local, hook->name);
+    if (step_trigger_watches_calls()) {
+        struct launch launch;
+
+        step_trigger_call(hook->name, launch_describe(&launch, hook, data) ? &launch : NULL);
     }
 
     uint32_t window = window_current();
@@ -174,14 +271,14 @@ static void call_enter(struct local *local, const struct hook *hook, const CUpti
     local->entered_ns = 0;
     if (window)
         local_enter(local, window);
-    if (rules_get() && hook->role != SPOOL_ROLE_FORGET)
+    if (control->times_steps && (hook->action != HOOK_CALL || hook->role == CALL_GRAPH_LAUNCH))
+        step_timer_launch(local, data, stream_of(hook, data));
+    if (rules_get() && hook->role != SPOOL_CALL_FORGET)
         call_hold(local, hook, data, window);
     if (capture_watches(hook->callback))
         capture_enter(local, data, hook->callback, stream_of(hook, data));
-    if (window) {
-        local->correlation = data->correlationId;
-        local->entered_ns = time_wall_ns();
-    }
+    if (window)
+        call_begin(local, hook, data);
 }
 
 static void profiler_follow(bool started)
@@ -191,7 +288,8 @@ static void profiler_follow(bool started)
     window_allow(started);
 }
 
-static void state_follow(const struct hook *hook, const CUpti_CallbackData *data, CUresult result)
+static void state_follow(const struct driver_hook *hook, const CUpti_CallbackData *data,
+                         CUresult result)
 {
     /* Every way to instantiate starts with the same two arguments. */
     const cuGraphInstantiateWithFlags_params *instantiate = data->functionParams;
@@ -206,14 +304,38 @@ static void state_follow(const struct hook *hook, const CUpti_CallbackData *data
         captures_add(hook->action == HOOK_CAPTURE_BEGIN ? 1 : -1);
     else if (hook->action == HOOK_INSTANTIATE)
         graph_describe(*instantiate->phGraphExec, instantiate->hGraph);
-    else if (control->mode == WINDOW_PROFILER)
+    else if (hook->action != HOOK_GRAPH_UPDATE && control->mode == WINDOW_PROFILER)
         profiler_follow(hook->action == HOOK_PROFILER_START);
 }
 
-static void call_leave(struct local *local, const struct hook *hook, const CUpti_CallbackData *data)
+static bool takes_graph(const struct driver_hook *hook)
+{
+    return hook->action == HOOK_INSTANTIATE || hook->action == HOOK_GRAPH_UPDATE;
+}
+
+static CUgraph graph_of(const struct driver_hook *hook, const CUpti_CallbackData *data)
+{
+    if (hook->action == HOOK_GRAPH_UPDATE)
+        return ((const cuGraphExecUpdate_v2_params *)data->functionParams)->hGraph;
+    return ((const cuGraphInstantiateWithFlags_params *)data->functionParams)->hGraph;
+}
+
+/* A program that fails because of our nodes must not be taken for one that lost a race. An update
+ * is different: programs expect that to fail when the topology changes. */
+static void graph_restore(const struct driver_hook *hook, CUresult result)
+{
+    if (graph_delays_remove() && result && hook->action == HOOK_INSTANTIATE)
+        spool_fail("a CUDA graph with injected delays or edges could not be instantiated: error %d",
+                   result);
+}
+
+static void call_leave(struct local *local, const struct driver_hook *hook,
+                       const CUpti_CallbackData *data)
 {
     CUresult result = *(const CUresult *)data->functionReturnValue;
 
+    if (hook->blocks)
+        step_timer_collect();
     if (hook->action >= HOOK_CAPTURE_BEGIN)
         state_follow(hook, data, result);
     else if (local->entered_ns && local->correlation == data->correlationId &&
@@ -226,17 +348,44 @@ static void call_leave(struct local *local, const struct hook *hook, const CUpti
     watch_leave();
 }
 
+static void host_follow(struct local *local, const struct driver_hook *hook,
+                        const CUpti_CallbackData *data)
+{
+    if (!hook || hook->action >= HOOK_CAPTURE_BEGIN ||
+        *(const CUresult *)data->functionReturnValue) {
+        capture_returned(local, NULL);
+        return;
+    }
+
+    struct host_call call = {.role = hook->role,
+                             .synchronous = hook->stream_at == ARGUMENT_DEFAULT_STREAM,
+                             .stream = stream_of(hook, data),
+                             .event = argument_at(data, hook->handle_at)};
+    const CUlaunchConfig *config = config_of(hook, data);
+
+    /* A wait for the launch's own event would not be followed. */
+    for (unsigned i = 0; config && config->attrs && i < config->numAttrs; i++)
+        if (config->attrs[i].id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT ||
+            config->attrs[i].id == CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT)
+            call.role = SPOOL_CALL_UNMODELLED;
+    capture_returned(local, call.stream && stream_is_capturing(call.stream) ? NULL : &call);
+}
+
 void call_observe(uint32_t callback, const CUpti_CallbackData *data)
 {
-    const struct hook *hook = hook_of(callback);
+    const struct driver_hook *hook = hook_of(callback);
     struct local *local = local_get();
 
     if (!local || local->busy)
         return;
     local->busy = true;
     if (data->callbackSite == CUPTI_API_ENTER) {
+        pdl_forget();
+        merge_observe(callback, hook, data);
         if (hook && rules_get())
-            delay_prepare();
+            delay_prepare(data->context);
+        if (hook && rules_get() && takes_graph(hook))
+            graph_delays_insert(graph_of(hook, data), rules_get());
         if (hook && hook->action < HOOK_CAPTURE_BEGIN)
             call_enter(local, hook, data);
         else if (capture_watches(callback))
@@ -247,6 +396,12 @@ void call_observe(uint32_t callback, const CUpti_CallbackData *data)
             call_leave(local, hook, data);
         if (capture_watches(callback))
             capture_leave(local, data, callback, hook ? stream_of(hook, data) : NULL);
+        if (host_watch_is_on())
+            host_follow(local, hook, data);
+        if (hook && takes_graph(hook))
+            graph_restore(hook, *(const CUresult *)data->functionReturnValue);
+        merge_observe(callback, hook, data);
+        pdl_restore();
     }
     local->busy = false;
 }

@@ -1,5 +1,8 @@
 /* How the recorder enters a process, and leaves it. The driver loads this library by
- * CUDA_INJECTION64_PATH. It is preloaded as well, only so that it sees _exit(). */
+ * CUDA_INJECTION64_PATH. It is preloaded as well, so that it sees _exit() and the program's own
+ * calls into CUPTI. */
+#include "record/inject/entry.h"
+
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
@@ -11,14 +14,27 @@
 #include "record/inject/capture/code.h"
 #include "record/inject/capture/observer.h"
 #include "record/inject/capture/session.h"
+#include "record/inject/cupti/clients.h"
 #include "record/inject/graphs.h"
 #include "record/inject/hooks.h"
+#include "record/inject/host/protection.h"
+#include "record/inject/live/merge.h"
+#include "record/inject/live/step_timer.h"
+#include "record/inject/markers.h"
 #include "record/inject/profiler.h"
-#include "record/inject/stepper.h"
+#include "record/inject/sampler.h"
+#include "record/inject/stacks.h"
+#include "record/inject/steady.h"
+#include "record/inject/step_trigger.h"
 #include "record/inject/streams.h"
 #include "record/inject/window.h"
 
-int InitializeInjection(void);
+static void context_destroying(CUcontext context)
+{
+    session_context_destroying(context);
+    merge_context_destroying(context);
+    step_timer_context_destroying();
+}
 
 static void CUPTIAPI on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                                  const void *data)
@@ -32,16 +48,21 @@ static void CUPTIAPI on_callback(void *unused, CUpti_CallbackDomain domain, CUpt
         const char *message = ((const CUpti_StateData *)data)->notification.message;
 
         spool_fail("CUPTI gave up: %s", message ? message : "it did not say why");
+    } else if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED) {
+        graph_node_created(((const CUpti_ResourceData *)data)->resourceDescriptor);
     } else if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED) {
         graph_node_cloned(((const CUpti_ResourceData *)data)->resourceDescriptor);
     } else if (id == CUPTI_CBID_RESOURCE_MODULE_LOADED) {
-        code_loaded(((const CUpti_ResourceData *)data)->resourceDescriptor);
+        steady_code_loaded();
+        step_timer_code_loaded();
+        if (session.request)
+            code_loaded(((const CUpti_ResourceData *)data)->resourceDescriptor);
     } else if (id == CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING) {
         code_unloading(((const CUpti_ResourceData *)data)->resourceDescriptor);
     } else {
         streams_invalidate();
         if (id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING)
-            session_context_destroying(((const CUpti_ResourceData *)data)->context);
+            context_destroying(((const CUpti_ResourceData *)data)->context);
     }
 }
 
@@ -52,12 +73,17 @@ static bool resources_watch(void)
                                                  CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING};
 
     for (size_t i = 0; i < LENGTH(resources); i++)
-        if (!CUPTI_NEED(cuptiEnableCallback, 1, cupti.subscriber, CUPTI_CB_DOMAIN_RESOURCE,
-                        resources[i]))
+        if (!callback_switch(CUPTI_CB_DOMAIN_RESOURCE, resources[i], true))
             return false;
+    if ((control->mode == WINDOW_STEADY || control->times_steps) &&
+        !callback_switch(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_MODULE_LOADED, true))
+        return false;
+    if (stacks_see_python() &&
+        !callback_switch(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, true))
+        return false;
     /* This fails before CUPTI 12.2, which has no way to tell. */
-    cupti.cuptiEnableCallback(1, cupti.subscriber, CUPTI_CB_DOMAIN_STATE,
-                              CUPTI_CBID_STATE_FATAL_ERROR);
+    client_enable_callback(CLIENT_RECORDER, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR,
+                           true);
     return true;
 }
 
@@ -79,11 +105,11 @@ static void on_exit_begin(void)
 static void on_fork_in_child(void)
 {
     window_open = 0;
-    session.order = NULL;
+    session.request = NULL;
+    protection_forget();
     spool_forget();
 }
 
-/* Runs inside cuInit(). Whatever fails, the program goes on unrecorded. */
 int InitializeInjection(void)
 {
     static atomic_flag entered = ATOMIC_FLAG_INIT;
@@ -91,13 +117,18 @@ int InitializeInjection(void)
 
     if (atomic_flag_test_and_set(&entered) || !spool_open())
         return 1;
-    if (driver_load(&err))
+    stacks_attach();
+    if (driver_load(&err)) {
         spool_fail("%s", err.text);
-    else if (pthread_atfork(NULL, NULL, on_fork_in_child))
+    } else if (pthread_atfork(NULL, NULL, on_fork_in_child)) {
         spool_fail("out of memory");
-    else if (cupti_attach(on_callback) && activity_attach() && resources_watch() &&
-             capture_attach() && hooks_attach())
-        window_attach(stepper_attach());
+    } else if (cupti_load() && clients_attach(on_callback) && activity_attach() &&
+               resources_watch() && capture_attach() && hooks_attach(capture_consider) &&
+               merge_attach()) {
+        step_trigger_attach();
+        markers_attach();
+    }
+    sampler_attach();
     /* Handlers run in reverse order, so ours runs while CUPTI is still whole. */
     if (atexit(on_exit_begin))
         spool_fail("out of memory");

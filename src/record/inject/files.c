@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "record/control.h"
+#include "record/protocol/control.h"
 
 /* Read once, as the program may change its environment. */
 static char folder[PATH_MAX];

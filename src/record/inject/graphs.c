@@ -4,15 +4,16 @@
 #include "base/time.h"
 #include "kernels/driver.h"
 #include "record/inject/profiler.h"
+#include "record/inject/stacks.h"
 #include "record/inject/writer.h"
 
 /* Gathered first and written after, so that the driver is never called under our lock. */
-struct outline {
+struct topology_records {
     ARRAY(struct spool_node) nodes;
     ARRAY(struct spool_dependency) dependencies;
 };
 
-static bool orders_outside(CUgraphNodeType type)
+bool node_orders_outside(CUgraphNodeType type)
 {
     return type != CU_GRAPH_NODE_TYPE_KERNEL && type != CU_GRAPH_NODE_TYPE_MEMCPY &&
            type != CU_GRAPH_NODE_TYPE_MEMSET && type != CU_GRAPH_NODE_TYPE_GRAPH &&
@@ -20,77 +21,90 @@ static bool orders_outside(CUgraphNodeType type)
            type != CU_GRAPH_NODE_TYPE_MEM_FREE;
 }
 
-static bool edges_outline(struct outline *outline, CUgraph graph)
+bool graph_structure_read(struct graph_structure *structure, CUgraph graph)
 {
-    size_t count = 0;
+    size_t *nodes = &structure->node_count, *edges = &structure->edge_count;
 
-    if (cu.cuGraphGetEdges_v2(graph, NULL, NULL, NULL, &count))
+    if (cu.cuGraphGetNodes(graph, NULL, nodes) ||
+        cu.cuGraphGetEdges(graph, NULL, NULL, NULL, edges))
         return false;
+    structure->nodes = zeroed_try_new(*nodes, sizeof *structure->nodes);
+    structure->from = zeroed_try_new(*edges, sizeof *structure->from);
+    structure->to = zeroed_try_new(*edges, sizeof *structure->to);
+    structure->edge_data = zeroed_try_new(*edges, sizeof *structure->edge_data);
+    return structure->nodes && structure->from && structure->to && structure->edge_data &&
+           (!*nodes || !cu.cuGraphGetNodes(graph, structure->nodes, nodes)) &&
+           (!*edges || !cu.cuGraphGetEdges(graph, structure->from, structure->to,
+                                           structure->edge_data, edges));
+}
 
-    CUgraphNode *from = zeroed_new(count, sizeof *from), *to = zeroed_new(count, sizeof *to);
-    CUgraphEdgeData *data = zeroed_new(count, sizeof *data);
-    bool sound =
-        from && to && data && (!count || !cu.cuGraphGetEdges_v2(graph, from, to, data, &count));
-
-    for (size_t i = 0; sound && i < count; i++) {
-        struct spool_dependency dependency = {
-            .record.type = SPOOL_DEPENDENCY,
-            .programmatic = data[i].type == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
-
-        sound = !cupti.cuptiGetGraphNodeId(from[i], &dependency.from) &&
-                !cupti.cuptiGetGraphNodeId(to[i], &dependency.to) &&
-                !array_push(&outline->dependencies, dependency);
-    }
-    free(from);
-    free(to);
-    free(data);
-    return sound;
+void graph_structure_free(struct graph_structure *structure)
+{
+    free(structure->nodes);
+    free(structure->from);
+    free(structure->to);
+    free(structure->edge_data);
 }
 
 /* Child graphs are not entered: the driver gives their nodes new ids, and does not tell which. */
-static bool graph_outline(struct outline *outline, CUgraph graph)
+static bool graph_gather(struct topology_records *records, CUgraph graph)
 {
-    size_t count = 0;
+    struct graph_structure structure = {0};
+    bool sound = graph_structure_read(&structure, graph);
 
-    if (cu.cuGraphGetNodes(graph, NULL, &count))
-        return false;
-
-    CUgraphNode *nodes = zeroed_new(count, sizeof *nodes);
-    bool sound = nodes && (!count || !cu.cuGraphGetNodes(graph, nodes, &count));
-
-    for (size_t i = 0; sound && i < count; i++) {
+    for (size_t i = 0; sound && i < structure.node_count; i++) {
         struct spool_node node = {.record.type = SPOOL_NODE};
         CUgraphNodeType type = CU_GRAPH_NODE_TYPE_EMPTY;
 
-        sound = !cupti.cuptiGetGraphNodeId(nodes[i], &node.id) &&
-                !cu.cuGraphNodeGetType(nodes[i], &type);
-        node.orders_outside = orders_outside(type);
-        sound = sound && !array_push(&outline->nodes, node);
+        sound = !cupti.cuptiGetGraphNodeId(structure.nodes[i], &node.id) &&
+                !cu.cuGraphNodeGetType(structure.nodes[i], &type);
+        node.orders_outside = node_orders_outside(type);
+        sound = sound && !array_try_push(&records->nodes, node);
     }
-    free(nodes);
-    return sound && edges_outline(outline, graph);
+    for (size_t i = 0; sound && i < structure.edge_count; i++) {
+        struct spool_dependency dependency = {
+            .record.type = SPOOL_DEPENDENCY,
+            .programmatic = structure.edge_data[i].type == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+
+        sound = !cupti.cuptiGetGraphNodeId(structure.from[i], &dependency.from) &&
+                !cupti.cuptiGetGraphNodeId(structure.to[i], &dependency.to) &&
+                !array_try_push(&records->dependencies, dependency);
+    }
+    graph_structure_free(&structure);
+    return sound;
 }
 
 /* A graph that cannot be read is written with no nodes, so that its launches are not taken for
  * those of an earlier one with the same handle. */
 void graph_describe(CUgraphExec executable, CUgraph graph)
 {
-    struct outline outline = {0};
-    bool sound = cu.cuGraphGetEdges_v2 && graph_outline(&outline, graph);
+    struct topology_records records = {0};
+    bool sound = graph_gather(&records, graph);
     struct spool_graph record = {
         .record.type = SPOOL_GRAPH, .handle = (uintptr_t)executable, .time_ns = time_wall_ns()};
     struct writer *writer = definitions_lock();
 
     writer_put(writer, SPOOL_ALWAYS, &record, sizeof record, NULL);
     if (sound) {
-        array_each (node, &outline.nodes)
+        array_each (node, &records.nodes)
             writer_put(writer, SPOOL_ALWAYS, node, sizeof *node, NULL);
-        array_each (dependency, &outline.dependencies)
+        array_each (dependency, &records.dependencies)
             writer_put(writer, SPOOL_ALWAYS, dependency, sizeof *dependency, NULL);
     }
     definitions_unlock();
-    array_free(&outline.nodes);
-    array_free(&outline.dependencies);
+    array_free(&records.nodes);
+    array_free(&records.dependencies);
+}
+
+void graph_node_created(const CUpti_GraphData *data)
+{
+    struct spool_node_stack created = {.record.type = SPOOL_NODE_STACK,
+                                       .frame = stack_current(NATIVE_NEVER)};
+
+    if (!created.frame || cupti.cuptiGetGraphNodeId(data->node, &created.node))
+        return;
+    writer_put(definitions_lock(), SPOOL_ALWAYS, &created, sizeof created, NULL);
+    definitions_unlock();
 }
 
 void graph_node_cloned(const CUpti_GraphData *data)

@@ -1,7 +1,10 @@
 #include "record/inject/local.h"
 
 #include <pthread.h>
+#include <sys/prctl.h>
 #include <unistd.h>
+
+#include "base/text.h"
 
 static _Thread_local struct local *own;
 static pthread_key_t exit_key;
@@ -36,6 +39,15 @@ struct local *local_get(void)
     if (own && has_exit_key)
         pthread_setspecific(exit_key, own);
     return own;
+}
+
+bool thread_runs_backward(void)
+{
+    static _Thread_local char name[16];
+
+    if (!*name)
+        prctl(PR_GET_NAME, name);
+    return text_starts(name, "pt_autograd");
 }
 
 void local_enter(struct local *local, uint32_t window)

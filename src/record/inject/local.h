@@ -20,7 +20,7 @@ struct local {
     bool busy;       /* inside the recorder, whose own driver calls are not the program's */
 
     /* The call in progress, and what the next one written has to account for. */
-    uint32_t correlation, own_ns, skipped;
+    uint32_t correlation, stack, own_ns, skipped;
     int64_t entered_ns;
 
     /* A run of queries that found their work unfinished. */
@@ -37,12 +37,13 @@ struct local {
     uint64_t written_range; /* the latest whose beginning it has put into this window */
 
     bool marks_ranges; /* it has opened one that a rule names */
-
-    struct history *history; /* the stepper's, which outlives the thread */
 };
 
 /* The calling thread's state, made on first use; NULL when out of memory. */
 struct local *local_get(void);
+
+/* Whether the calling thread runs PyTorch's backward pass, while the caller's thread waits. */
+bool thread_runs_backward(void);
 
 /* Makes LOCAL's records go to WINDOW, which first gets the open ranges that it lacks. */
 void local_enter(struct local *local, uint32_t window);

@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "record/inject/files.h"
-#include "record/process.h"
+#include "record/launcher/process.h"
 #include "trace/demangle.h"
 
 /* An open range that matches one condition of one rule. */
@@ -65,8 +65,8 @@ void matcher_range_begin(struct local *local, uint64_t id, const char *text)
                 continue;
             local->marks_ranges = true;
             mutex_take();
-            if (array_push(&ranges,
-                           (struct live_range){id, condition, local, NULL, gettid(), false}) &&
+            if (array_try_push(&ranges,
+                               (struct live_range){id, condition, local, NULL, gettid(), false}) &&
                 spool)
                 spool_fail("out of memory");
             mutex_give();
@@ -113,63 +113,65 @@ static bool range_find(const struct condition *condition, const struct local *lo
     return held;
 }
 
-static const char *op_name_of(const struct occasion *occasion)
+static const char *op_name_of(const struct pending_call *pending)
 {
-    uint32_t name = map_get(&name_of_function, occasion->function, (uintptr_t)occasion->op);
+    uint32_t name = map_get(&name_of_function, pending->function, (uintptr_t)pending->op);
 
     if (name == NONE) {
-        name = names_add_demangled(&op_names, occasion->op);
+        name = names_add_demangled(&op_names, pending->op);
         if (name == NONE ||
-            map_put(&name_of_function, occasion->function, (uintptr_t)occasion->op, name))
-            return occasion->op;
+            map_try_put(&name_of_function, pending->function, (uintptr_t)pending->op, name))
+            return pending->op;
     }
     return names_get(&op_names, name);
 }
 
 static bool condition_holds(const struct condition *condition, const struct local *local,
-                            const struct occasion *occasion, struct live_range **fresh)
+                            const struct pending_call *pending, struct live_range **fresh)
 {
     const char *pattern = rules->text + condition->pattern;
 
     switch (condition->kind) {
     case CONDITION_STREAM:
-        return occasion->stream == condition->number;
+        return pending->stream == condition->number;
     case CONDITION_DEVICE:
-        return occasion->device == condition->number;
+        return pending->device == condition->number;
     case CONDITION_RANK:
         return spool->rank == condition->number;
     case CONDITION_PID:
         return spool->pid == condition->number;
+    case CONDITION_BRANCH:
+        return false;
     case CONDITION_KERNEL:
-        return occasion->op && text_matches(pattern, op_name_of(occasion));
+        return pending->op && text_matches(pattern, op_name_of(pending));
     case CONDITION_CALL:
-        return text_matches(pattern, occasion->call);
+        return text_matches(pattern, pending->call);
     default:
         return range_find(condition, local, fresh);
     }
 }
 
 static bool rule_matches(const struct rule *rule, const struct local *local,
-                         const struct occasion *occasion)
+                         const struct pending_call *pending)
 {
     struct live_range *fresh = NULL;
     bool ranged = false;
 
-    if (!rule->on_host && !occasion->op)
+    if (!rule->on_host && !pending->op)
         return false;
     for (uint32_t i = 0; i < rule->condition_count; i++) {
-        if (!condition_holds(&rule->conditions[i], local, occasion, &fresh))
+        if (!condition_holds(&rule->conditions[i], local, pending, &fresh))
             return false;
         ranged = ranged || rule->conditions[i].kind == CONDITION_RANGE;
     }
-    if (rule->on_host || !ranged)
+    if (rule->on_host || rule->sets_priority || !ranged)
         return true;
     if (fresh)
         fresh->spent = true;
     return fresh;
 }
 
-struct holdup rules_apply(struct local *local, const struct occasion *occasion)
+struct holdup rules_apply(struct local *local, const struct pending_call *pending)
 {
     struct holdup holdup = {0};
 
@@ -177,10 +179,11 @@ struct holdup rules_apply(struct local *local, const struct occasion *occasion)
     for (uint32_t i = 0; i < rules->count; i++) {
         struct rule *rule = &rules->rules[i];
 
-        if (matches[i] == rule->last || !rule_matches(rule, local, occasion) ||
+        if (matches[i] == rule->last || !rule_matches(rule, local, pending) ||
             ++matches[i] < rule->first)
             continue;
         *(rule->on_host ? &holdup.host_ns : &holdup.gpu_ns) += rule->duration_ns;
+        holdup.priority = rule->sets_priority ? rule : holdup.priority;
         rule->applied++;
     }
     mutex_give();

@@ -8,9 +8,10 @@
 
 struct cupti cupti;
 
+static const char *const names[] = {"libcupti.so.13", "libcupti.so.12"};
+
 static void *library_open(void)
 {
-    static const char *const names[] = {"libcupti.so.13", "libcupti.so.12"};
     const char *fallback = getenv(ENV_CUPTI);
     void *library = NULL;
 
@@ -21,6 +22,22 @@ static void *library_open(void)
     for (size_t i = 0; !library && i < LENGTH(names); i++)
         library = dlopen(names[i], RTLD_NOW);
     return library;
+}
+
+void *cupti_symbol(const char *name)
+{
+    void *library = library_open();
+
+    return library ? dlsym(library, name) : NULL;
+}
+
+bool cupti_is_ambiguous(void)
+{
+    size_t loaded = 0;
+
+    for (size_t i = 0; i < LENGTH(names); i++)
+        loaded += dlopen(names[i], RTLD_NOW | RTLD_NOLOAD) != NULL;
+    return loaded > 1;
 }
 
 static bool function_find(void *library, const char *name, void **function)
@@ -40,7 +57,7 @@ bool cupti_check(CUptiResult result, const char *function)
     cupti.cuptiGetResultString(result, &text);
     if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED)
         spool_fail("another tool is using CUPTI, which serves only one: run the program without "
-                   "Nsight, cuda-gdb or its own profiler");
+                   "Nsight, cuda-gdb or jax.profiler");
     else if (result == CUPTI_ERROR_NOT_INITIALIZED)
         spool_fail("%s does not suit this driver: name an older CUPTI in " ENV_CUPTI,
                    spool->cupti_path);
@@ -49,7 +66,7 @@ bool cupti_check(CUptiResult result, const char *function)
     return false;
 }
 
-bool cupti_attach(CUpti_CallbackFunc callback)
+bool cupti_load(void)
 {
     void *library = library_open();
     Dl_info place;
@@ -65,6 +82,5 @@ bool cupti_attach(CUpti_CallbackFunc callback)
     CUPTI_FUNCTIONS(FIND)
     if (dladdr(cupti.cuptiSubscribe, &place))
         snprintf(spool->cupti_path, sizeof spool->cupti_path, "%s", place.dli_fname);
-    return CUPTI_NEED(cuptiGetVersion, &spool->cupti_version) &&
-           CUPTI_NEED(cuptiSubscribe, &cupti.subscriber, callback, NULL);
+    return CUPTI_NEED(cuptiGetVersion, &spool->cupti_version);
 }

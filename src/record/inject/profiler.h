@@ -25,11 +25,16 @@ extern struct cupti {
 #define MEMBER(function) __typeof__(function) *(function);
     CUPTI_FUNCTIONS(MEMBER)
 #undef MEMBER
-    CUpti_SubscriberHandle subscriber;
 } cupti;
 
-/* Loads CUPTI and subscribes CALLBACK. On failure it notes why in the spool. */
-bool cupti_attach(CUpti_CallbackFunc callback);
+/* Fills `cupti`. On failure it notes why in the spool. */
+bool cupti_load(void);
+
+/* Any function of CUPTI, or NULL. It needs neither cupti_load() nor a spool. */
+void *cupti_symbol(const char *name);
+
+/* Whether the process has loaded two major versions of CUPTI. */
+bool cupti_is_ambiguous(void);
 
 /* Calls a function that recording cannot do without. On failure it notes why in the spool. */
 #define CUPTI_NEED(function, ...) cupti_check(cupti.function(__VA_ARGS__), #function)

@@ -1,5 +1,5 @@
-/* Pushed ranges are kept while no window is open too, so that one which opens inside them has
- * them. */
+/* NVTX ranges. NVTX calls us directly, and may do so before CUDA starts. Pushed ranges are kept
+ * while no window is open too, so that one which opens inside them has them. */
 #include "record/inject/ranges.h"
 
 #define NVTX_NO_IMPL
@@ -9,7 +9,7 @@
 #include "base/time.h"
 #include "record/inject/local.h"
 #include "record/inject/matcher.h"
-#include "record/inject/stepper.h"
+#include "record/inject/step_trigger.h"
 #include "record/inject/window.h"
 
 int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t export_table_get);
@@ -24,16 +24,7 @@ struct narrowed {
 };
 
 static _Atomic uint64_t latest_id;
-
-/* When the window last closed, and the latest id then. */
-static _Atomic int64_t closed_ns;
-static _Atomic uint64_t closed_id;
-
-void ranges_interrupt(void)
-{
-    closed_ns = time_wall_ns();
-    closed_id = latest_id;
-}
+static _Atomic uint64_t written_id; /* the latest when a beginning was last written */
 
 /* To UTF-8, whatever the program's locale. */
 static const char *narrow(struct narrowed *out, const wchar_t *wide)
@@ -70,7 +61,7 @@ static const char *message_of(struct narrowed *room, const nvtxEventAttributes_t
 static int64_t mark(struct local *local, uint64_t id, const char *text)
 {
     if (text) {
-        stepper_range(local, text);
+        step_trigger_range(text);
         matcher_range_begin(local, id, text);
     } else {
         matcher_range_end(id);
@@ -84,12 +75,14 @@ static int64_t mark(struct local *local, uint64_t id, const char *text)
     if (window) {
         local_enter(local, window);
         local_put(local, &range, sizeof range, text);
-        if (text)
+        if (text) {
             local->written_range = id;
+            written_id = latest_id;
+        }
         local_charge(local, time_wall_ns() - range.time_ns);
-    } else if (!text && id <= MAX(closed_id, local->written_range) && control && local->window &&
+    } else if (!text && id <= MAX(written_id, local->written_range) && control && local->window &&
                local->window == control->wanted) {
-        range.time_ns = closed_ns;
+        range.time_ns = window_closed_ns;
         local_put(local, &range, sizeof range, NULL);
     }
     return range.time_ns;
@@ -113,7 +106,7 @@ static void end(nvtxRangeId_t id)
         mark(local, id, NULL);
 }
 
-static int push_into(const void *domain, const char *text)
+int ranges_push(const void *domain, const char *text)
 {
     struct local *local = local_get();
 
@@ -121,7 +114,8 @@ static int push_into(const void *domain, const char *text)
 
     size_t size = strnlen(text, SPOOL_TEXT_BYTES) + 1;
 
-    if (!local || array_reserve(&local->ranges, 1) || array_reserve(&local->range_texts, size))
+    if (!local || array_try_reserve(&local->ranges, 1) ||
+        array_try_reserve(&local->range_texts, size))
         return NVTX_NO_PUSH_POP_TRACKING;
     if (local->ranges.count == DEPTH_LIMIT)
         local->range_texts.count = local->ranges.items[--local->ranges.count].text;
@@ -152,7 +146,7 @@ static void range_remove(struct local *local, uint32_t depth)
 }
 
 /* Each domain nests apart, so the range need not be the thread's innermost. */
-static int domain_pop(nvtxDomainHandle_t domain)
+int ranges_pop(const void *domain)
 {
     struct local *local = local_get();
 
@@ -168,16 +162,21 @@ static int domain_pop(nvtxDomainHandle_t domain)
     return -1;
 }
 
+static int domain_pop(nvtxDomainHandle_t domain)
+{
+    return ranges_pop(domain);
+}
+
 static int pop(void)
 {
-    return domain_pop(NULL);
+    return ranges_pop(NULL);
 }
 
 static int domain_push(nvtxDomainHandle_t domain, const nvtxEventAttributes_t *attributes)
 {
     struct narrowed room;
 
-    return push_into(domain, message_of(&room, attributes));
+    return ranges_push(domain, message_of(&room, attributes));
 }
 
 static int push(const nvtxEventAttributes_t *attributes)
@@ -187,14 +186,14 @@ static int push(const nvtxEventAttributes_t *attributes)
 
 static int push_text(const char *text)
 {
-    return push_into(NULL, text);
+    return ranges_push(NULL, text);
 }
 
 static int push_wide(const wchar_t *text)
 {
     struct narrowed room;
 
-    return push_into(NULL, narrow(&room, text));
+    return ranges_push(NULL, narrow(&room, text));
 }
 
 static nvtxRangeId_t start(const nvtxEventAttributes_t *attributes)

@@ -1,5 +1,5 @@
-/* NVTX ranges. NVTX calls us directly, and may do so before CUDA starts. */
+/* NVTX's push and pop on the calling thread, for ranges of our own. A DOMAIN is any address. */
 #pragma once
 
-/* The window closes, and may open again. Ranges that end meanwhile have ended now. */
-void ranges_interrupt(void);
+int ranges_push(const void *domain, const char *text);
+int ranges_pop(const void *domain);

@@ -1,189 +1,310 @@
 #include "record/inject/stacks.h"
 
-#include <dlfcn.h>
+#include <errno.h>
 #include <execinfo.h>
-#include <fcntl.h>
-#include <inttypes.h>
 #include <link.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "base/time.h"
-#include "record/inject/files.h"
-#include "record/limit.h"
-#include "record/stacks.h"
+#include "record/inject/local.h"
+#include "record/inject/python.h"
 
 enum {
-    FRAME_LIMIT = 96
+    PYTHON_DEPTH_LIMIT = 1024, /* a deeper stack loses its outer frames */
+    NATIVE_DEPTH_LIMIT = 96,
 };
 
-/* Python's C API, from version 3.10 on, with all of its objects as plain pointers. */
-#define PYTHON_FUNCTIONS(X)                                                                        \
-    X(int, Py_IsInitialized, (void))                                                               \
-    X(void, Py_DecRef, (void *))                                                                   \
-    X(void, PyErr_Fetch, (void **, void **, void **))                                              \
-    X(void, PyErr_Restore, (void *, void *, void *))                                               \
-    X(void *, PyFrame_GetBack, (void *))                                                           \
-    X(void *, PyFrame_GetCode, (void *))                                                           \
-    X(int, PyFrame_GetLineNumber, (void *))                                                        \
-    X(int, PyGC_Disable, (void))                                                                   \
-    X(int, PyGC_Enable, (void))                                                                    \
-    X(int, PyGILState_Ensure, (void))                                                              \
-    X(void *, PyGILState_GetThisThreadState, (void))                                               \
-    X(void, PyGILState_Release, (int))                                                             \
-    X(void *, PyInterpreterState_Main, (void))                                                     \
-    X(void *, PyInterpreterState_ThreadHead, (void *))                                             \
-    X(void *, PyObject_GetAttrString, (void *, const char *))                                      \
-    X(void *, PyThreadState_GetFrame, (void *))                                                    \
-    X(void *, PyThreadState_Next, (void *))                                                        \
-    X(const char *, PyUnicode_AsUTF8, (void *))
+/* From the end of one backward pass to the start of the next, two threads have to wake. */
+#define SAME_PASS_NS (50 * NS_PER_US)
 
-static struct {
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares */
-#define DECLARE(result, name, parameters) result(*name) parameters;
-    PYTHON_FUNCTIONS(DECLARE)
-    bool present;
-    void *caller; /* the latest thread to launch from Python code; under Python's lock */
-} python;
+struct stack_reader {
+    struct map stacks; /* the outer stack and the hash of all frames within that, to the id */
+    struct map frames; /* the caller and the hash of a frame, to the id */
+    ARRAY(struct python_frame) walked;
+    struct python_place place;
+    struct python_thread *listed; /* its own entry, or NULL */
 
+    /* On autograd's thread: who called backward() and where, and when that was last used. */
+    struct python_thread *waiter;
+    uint32_t backward;
+    uint64_t backward_calls;
+    int64_t backward_ns;
+};
+
+static bool attached;
+static pthread_key_t reader_key;
+static enum python_support python_support;
 static char program[PATH_MAX];
 
-struct note {
-    FILE *out;
-    uint32_t correlation, frames;
-};
+struct python_thread python_threads[PYTHON_THREAD_LIMIT];
+static _Atomic uint64_t python_calls; /* a number that their calls change */
 
-static void stacks_prepare(void)
+static void reader_free(void *state)
 {
+    struct stack_reader *reader = state;
+
+    if (reader->listed) {
+        reader->listed->gap_since_ns = 0;
+        reader->listed->state = 0;
+    }
+    map_free(&reader->stacks);
+    map_free(&reader->frames);
+    array_free(&reader->walked);
+    free(reader);
+}
+
+/* The calling thread's, made on first use; NULL when out of memory. */
+static struct stack_reader *reader_get(void)
+{
+    struct stack_reader *reader = pthread_getspecific(reader_key);
+
+    if (!reader && (reader = calloc(1, sizeof *reader)) &&
+        pthread_setspecific(reader_key, reader)) {
+        free(reader);
+        return NULL;
+    }
+    return reader;
+}
+
+void stacks_attach(void)
+{
+    void *unused;
+
+    if (control->stacks == STACKS_NONE || pthread_key_create(&reader_key, reader_free))
+        return;
+    attached = true;
+    python_support = python_attach();
+    spool->python_unknown = python_support == PYTHON_UNKNOWN;
     if (!realpath("/proc/self/exe", program))
         *program = '\0';
-    python.present = true;
-#define FIND(result, name, parameters)                                                             \
-    python.present &= (python.name = dlsym(RTLD_DEFAULT, #name)) != NULL;
-    PYTHON_FUNCTIONS(FIND)
+    backtrace(&unused, 1); /* the first call loads the unwinder */
 }
 
-static void frame_put(struct note *note, uint64_t number, const char *function, const char *file)
+bool stacks_see_python(void)
 {
-    fprintf(note->out, "%d %u %" PRIu64 "%c%s%c%s%c", getpid(), note->correlation, number, 0,
-            function, 0, file, 0);
-    note->frames++;
+    return python_support == PYTHON_KNOWN;
 }
 
-static const char *python_text(void *object)
+/* Gives FRAME, which READER will know by KEY, its id. */
+static uint32_t frame_define(struct stack_reader *reader, uint64_t key, struct spool_frame frame)
 {
-    const char *text = object ? python.PyUnicode_AsUTF8(object) : NULL;
+    static _Atomic uint32_t latest_id;
 
-    return text && *text ? text : "?";
+    frame.record.type = SPOOL_FRAME;
+    frame.id = ++latest_id;
+    writer_put(definitions_lock(), SPOOL_ALWAYS, &frame, sizeof frame, NULL);
+    definitions_unlock();
+    map_try_put(&reader->frames, frame.caller, key, frame.id);
+    return frame.id;
 }
 
-static void python_frames_put(struct note *note, void *thread)
+static uint64_t python_frame_hash(const struct python_frame *frame)
 {
-    for (void *frame = python.PyThreadState_GetFrame(thread), *back; frame; frame = back) {
-        void *code = python.PyFrame_GetCode(frame);
-        void *function = python.PyObject_GetAttrString(code, "co_name");
-        void *file = python.PyObject_GetAttrString(code, "co_filename");
-        int line = python.PyFrame_GetLineNumber(frame);
+    return frame->code_id * 0x9e3779b97f4a7c15 + frame->instruction;
+}
 
-        frame_put(note, line > 0 ? line : 0, python_text(function), python_text(file));
-        back = note->frames < FRAME_LIMIT ? python.PyFrame_GetBack(frame) : NULL;
-        python.Py_DecRef(file);
-        python.Py_DecRef(function);
-        python.Py_DecRef(code);
-        python.Py_DecRef(frame);
+/* Defines the frames that were walked, as called from the stack ID. Returns 0 on failure. */
+static uint32_t python_stack_define(struct stack_reader *reader, struct python_walk *walk,
+                                    uint32_t id)
+{
+    struct python_place *place = &reader->place;
+
+    for (uint32_t i = reader->walked.count; i--;) {
+        uint64_t key = python_frame_hash(&reader->walked.items[i]);
+        uint32_t caller = id;
+
+        if ((id = map_get(&reader->frames, caller, key)) != NONE)
+            continue;
+        if (!python_frame_locate(walk, &reader->walked.items[i], place))
+            return 0;
+        id = frame_define(reader, key,
+                          (struct spool_frame){.caller = caller,
+                                               .file = spool_name(place->file),
+                                               .function = spool_name(place->function),
+                                               .place = place->line});
     }
+    return id;
 }
 
-/* A thread that Python knows and that runs none of its code, as autograd's, gets the stack of the
- * caller that it works for, if that thread still lives. */
-static void python_stack_put(struct note *note, void *thread)
+/* The stack OUTER with the frames of WALK on top; 0 if those cannot be read. */
+static uint32_t python_stack(struct stack_reader *reader, struct python_walk walk, uint32_t outer)
 {
-    python_frames_put(note, thread);
-    if (note->frames) {
-        python.caller = thread;
-        return;
+    struct python_frame frame;
+    uint64_t hash = 0;
+
+    reader->walked.count = 0;
+    while (reader->walked.count < PYTHON_DEPTH_LIMIT && python_walk_next(&walk, &frame)) {
+        walk.failed = array_try_push(&reader->walked, frame);
+        hash = hash_mix(hash + python_frame_hash(&frame));
     }
-    for (thread = python.PyInterpreterState_ThreadHead(python.PyInterpreterState_Main()); thread;
-         thread = python.PyThreadState_Next(thread))
-        if (thread == python.caller)
-            python_frames_put(note, thread);
+    if (walk.failed || !reader->walked.count)
+        return walk.failed ? 0 : outer;
+
+    uint32_t id = map_get(&reader->stacks, outer, hash);
+
+    if (id == NONE && (id = python_stack_define(reader, &walk, outer)))
+        map_try_put(&reader->stacks, outer, hash, id);
+    return id;
 }
 
-/* A thread that Python does not know never takes its lock, whose holder may be waiting for that
- * thread. Garbage is not collected meanwhile, as freeing a tensor would call CUDA. */
-static void python_note(struct note *note)
+static uint64_t walked_root(const struct stack_reader *reader)
 {
-    void *thread =
-        python.present && python.Py_IsInitialized() ? python.PyGILState_GetThisThreadState() : NULL;
-    void *type, *value, *traceback;
-
-    if (!thread)
-        return;
-
-    int lock = python.PyGILState_Ensure(), collected = python.PyGC_Disable();
-
-    python.PyErr_Fetch(&type, &value, &traceback);
-    python_stack_put(note, thread);
-    python.PyErr_Restore(type, value, traceback);
-    if (collected)
-        python.PyGC_Enable();
-    python.PyGILState_Release(lock);
+    return reader->walked.items[reader->walked.count - 1].code_id;
 }
 
-static void native_note(struct note *note)
+/* A frame that returned during the walk leads nowhere, and so not to the thread's outermost. */
+uint32_t stack_of_thread(const struct python_thread *thread)
 {
-    void *returns[FRAME_LIMIT];
-    int count = backtrace(returns, FRAME_LIMIT);
+    struct stack_reader *reader = reader_get();
+    uint32_t id = reader ? python_stack(reader, python_walk_start(thread->state, true), 0) : 0;
 
-    for (int i = 0; i < count; i++) {
-        const char *call = (const char *)returns[i] - 1;
-        struct link_map *module;
-        Dl_info info;
+    return id && walked_root(reader) == thread->root ? id : 0;
+}
 
-        if (dladdr1(call, &info, (void **)&module, RTLD_DL_LINKMAP))
-            frame_put(note, (uintptr_t)call - module->l_addr, "",
-                      *module->l_name ? module->l_name : program);
+/* Whether another THREAD is inside PyTorch's backward() or grad(). */
+static bool awaits_backward(struct stack_reader *reader, uintptr_t thread)
+{
+    struct python_walk walk = python_walk_start(thread, true);
+    struct python_place *place = &reader->place;
+    struct python_frame frame;
+
+    return python_walk_next(&walk, &frame) && python_frame_locate(&walk, &frame, place) &&
+           text_matches("*torch/autograd/*", place->file) &&
+           (text_ends(place->function, "backward") || text_ends(place->function, "grad"));
+}
+
+/* The stack of the thread that autograd's works for; 0 if several that differ might be it. */
+static uint32_t backward_find(struct stack_reader *reader)
+{
+    uint32_t found = 0;
+
+    reader->waiter = NULL;
+    for (int i = 0; i < PYTHON_THREAD_LIMIT; i++) {
+        struct python_thread *thread = &python_threads[i];
+        uint32_t id = awaits_backward(reader, thread->state) ? stack_of_thread(thread) : 0;
+
+        if (!id)
+            continue;
+        reader->waiter = found ? NULL : thread;
+        if (found && id != found)
+            return 0;
+        found = id;
     }
+    return found;
 }
 
-/* One write keeps the threads' stacks apart. The launcher warns of any that are missing. */
-static void stack_append(const char *text, size_t size)
+/* Reading another thread takes system calls, so it is done only where a new pass may have begun. */
+static uint32_t backward_stack(struct stack_reader *reader)
 {
-    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-    char path[PATH_MAX];
+    uint64_t calls = atomic_load_explicit(&python_calls, memory_order_relaxed);
 
-    folder_file_path(path, STACKS_FILE);
+    if (calls != reader->backward_calls || time_now_ns() - reader->backward_ns > SAME_PASS_NS)
+        reader->backward = backward_find(reader);
+    reader->backward_calls = calls;
+    reader->backward_ns = time_now_ns();
+    return reader->backward;
+}
 
-    int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-
-    if (fd < 0)
+/* READER has just walked the frames of its own thread, whose state is STATE. */
+static void python_thread_list(struct stack_reader *reader, uintptr_t state)
+{
+    atomic_fetch_add_explicit(&python_calls, 1, memory_order_relaxed);
+    for (int i = 0; !reader->listed && i < PYTHON_THREAD_LIMIT; i++) {
+        if (!python_threads[i].state &&
+            atomic_compare_exchange_strong(&python_threads[i].state, &(uintptr_t){0}, state)) {
+            reader->listed = &python_threads[i];
+            reader->listed->tid = gettid();
+        }
+    }
+    if (!reader->listed)
         return;
-    pthread_mutex_lock(&mutex);
-    if (file_may_reach(lseek(fd, 0, SEEK_END) + (int64_t)size))
-        (void)!write(fd, text, size);
-    pthread_mutex_unlock(&mutex);
-    close(fd);
+    atomic_store_explicit(&reader->listed->state, state, memory_order_relaxed);
+    atomic_store_explicit(&reader->listed->root, walked_root(reader), memory_order_relaxed);
 }
 
-int64_t stack_note(uint32_t correlation)
+void python_thread_mark_gap(int64_t since_ns)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    struct note note = {.correlation = correlation};
-    char *text = NULL;
-    size_t size;
+    struct stack_reader *reader = stacks_see_python() ? pthread_getspecific(reader_key) : NULL;
+    struct python_thread *thread = reader ? reader->listed ?: reader->waiter : NULL;
 
-    pthread_once(&once, stacks_prepare);
-    if (!(note.out = open_memstream(&text, &size)))
-        return 0;
+    if (thread)
+        atomic_store_explicit(&thread->gap_since_ns, since_ns, memory_order_relaxed);
+}
 
-    int64_t start_ns = time_now_ns();
+struct module_search {
+    uintptr_t address, base;
+    const char *path; /* NULL until it is found */
+};
 
-    python_note(&note);
-    if (!note.frames)
-        native_note(&note);
-    if (!fclose(note.out))
-        stack_append(text, size);
-    free(text);
-    return time_now_ns() - start_ns;
+static int module_test(struct dl_phdr_info *module, size_t size, void *context)
+{
+    struct module_search *search = context;
+
+    (void)size;
+    for (int i = 0; i < module->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &module->dlpi_phdr[i];
+
+        if (segment->p_type == PT_LOAD &&
+            search->address - module->dlpi_addr - segment->p_vaddr < segment->p_memsz) {
+            search->base = module->dlpi_addr;
+            search->path = *module->dlpi_name ? module->dlpi_name : program;
+        }
+    }
+    return search->path != NULL;
+}
+
+/* Unlike dladdr(), this never waits for a library's constructors, which may be waiting for CUDA. */
+static uint32_t native_stack(struct stack_reader *reader, uint64_t faulted)
+{
+    void *returns[NATIVE_DEPTH_LIMIT];
+    uint32_t id = 0;
+
+    for (int i = backtrace(returns, NATIVE_DEPTH_LIMIT); i--;) {
+        uintptr_t next = (uintptr_t)returns[i];
+        struct module_search search = {.address = next == faulted ? next : next - 1};
+        uint32_t known = map_get(&reader->frames, id, search.address);
+
+        if (known != NONE)
+            id = known;
+        else if (dl_iterate_phdr(module_test, &search))
+            id = frame_define(reader, search.address,
+                              (struct spool_frame){.caller = id,
+                                                   .file = spool_name(search.path),
+                                                   .place = search.address - search.base});
+    }
+    return id;
+}
+
+static uint32_t own_python_stack(struct stack_reader *reader)
+{
+    bool backward = thread_runs_backward();
+    uint32_t outer = backward ? backward_stack(reader) : 0;
+    uintptr_t thread = python_thread();
+    uint32_t id = python_stack(reader, python_walk_start(thread, false), outer);
+
+    if (id && !backward)
+        python_thread_list(reader, thread);
+    return id;
+}
+
+uint32_t stack_at_fault(enum native_stack wanted, uint64_t instruction)
+{
+    bool python = stacks_see_python();
+    bool native =
+        wanted >= (python_support == PYTHON_ABSENT ? NATIVE_WITHOUT_PYTHON : NATIVE_ALWAYS);
+    int saved_errno = errno;
+    struct stack_reader *reader = attached && (python || native) ? reader_get() : NULL;
+    uint32_t id = reader && python ? own_python_stack(reader) : 0;
+
+    if (reader && native && !id)
+        id = native_stack(reader, instruction);
+    errno = saved_errno;
+    return id;
+}
+
+uint32_t stack_current(enum native_stack wanted)
+{
+    return stack_at_fault(wanted, 0);
 }

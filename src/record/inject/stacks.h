@@ -1,8 +1,45 @@
-/* The calling thread's stack, for `record --stacks` (record/stacks.h). */
+/* Where in its source the program is.
+ *
+ * A stack is known by its innermost frame, which names its caller, so stacks share their outer
+ * parts. A thread defines each frame in the spool when it first meets it. After that, a stack costs
+ * one walk through its frames and one look-up, and takes no lock. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
-/* Notes it for the launch CORRELATION, and returns how long that took. It may wait for Python's
- * lock, so call it with no lock held. */
-int64_t stack_note(uint32_t correlation);
+/* Looks for Python. It takes the loader's lock, which a thread inside a call must not. */
+void stacks_attach(void);
+
+bool stacks_see_python(void);
+
+/* When a thread that runs no Python code gets its native stack, which takes microseconds. */
+enum native_stack {
+    NATIVE_NEVER,
+    NATIVE_WITHOUT_PYTHON, /* in a process that has no interpreter */
+    NATIVE_ALWAYS,
+};
+
+/* The spool's id for the stack of the calling thread; 0 for none. It may allocate. */
+uint32_t stack_current(enum native_stack wanted);
+
+/* The same in the handler of a fault at INSTRUCTION, which unlike a return address is exact. */
+uint32_t stack_at_fault(enum native_stack wanted, uint64_t instruction);
+
+enum {
+    PYTHON_THREAD_LIMIT = 64
+};
+
+/* The living threads that have called CUDA from Python, as far as there is room. */
+extern struct python_thread {
+    _Atomic uintptr_t state; /* its PyThreadState; 0 in a free entry */
+    _Atomic uint64_t root;   /* the code of its outermost frame */
+    _Atomic int64_t tid;
+    _Atomic int64_t gap_since_ns; /* the end of its latest call, or its backward pass's; 0 in one */
+} python_threads[PYTHON_THREAD_LIMIT];
+
+/* The stack of another THREAD, which may be running; 0 if it changed under the reading. */
+uint32_t stack_of_thread(const struct python_thread *thread);
+
+/* The calling thread has left a call at SINCE_NS, or with 0 enters one. */
+void python_thread_mark_gap(int64_t since_ns);

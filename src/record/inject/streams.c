@@ -125,9 +125,9 @@ struct spool_place stream_place(struct local *local, const CUpti_CallbackData *c
     struct spool_place place = stream_describe(local, call->context, handle);
 
     /* If memory runs out, the stream is described again next time. */
-    if (place.context && !array_push(&local->streams, place))
-        map_put(&local->stream_index, (uintptr_t)handle, (uintptr_t)call->context,
-                local->streams.count - 1);
+    if (place.context && !array_try_push(&local->streams, place))
+        map_try_put(&local->stream_index, (uintptr_t)handle, (uintptr_t)call->context,
+                    local->streams.count - 1);
     return place;
 }
 
@@ -136,9 +136,13 @@ void streams_invalidate(void)
     epoch++;
 }
 
+/* A capture that began by a function that is not known must not hide the next one. */
 void captures_add(int change)
 {
-    captures += change;
+    int count = captures;
+
+    while (!atomic_compare_exchange_weak(&captures, &count, MAX(count + change, 0)))
+        continue;
 }
 
 bool captures_any(void)

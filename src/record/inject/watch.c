@@ -4,8 +4,7 @@
 #include <sched.h>
 
 #include "base/time.h"
-#include "record/inject/capture/observer.h"
-#include "record/inject/profiler.h"
+#include "record/inject/cupti/clients.h"
 #include "trace/trace.h"
 
 #define HOLD_NS NS_PER_MS
@@ -14,20 +13,25 @@
 
 static struct {
     _Atomic uint32_t threads; /* that are in it */
-    bool enabled;
+    bool enabled, always;
 } functions[CALLBACK_LIMIT];
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* for `enabled`, and to hold threads */
 static _Atomic uint32_t enabled_count;
 static _Atomic bool wary = true; /* threads must take the mutex to enter a call */
-static _Thread_local const struct hook *current;
+static _Thread_local const struct driver_hook *current;
 
-/* What a capture watches stays on. */
+bool watch_always(uint32_t callback)
+{
+    functions[callback].always = true;
+    return callback_switch(CUPTI_CB_DOMAIN_DRIVER_API, callback, true);
+}
+
 static void function_switch(uint32_t callback, bool enable)
 {
     if (functions[callback].enabled != enable &&
-        (capture_watches(callback) || CUPTI_NEED(cuptiEnableCallback, enable, cupti.subscriber,
-                                                 CUPTI_CB_DOMAIN_DRIVER_API, callback))) {
+        (functions[callback].always ||
+         callback_switch(CUPTI_CB_DOMAIN_DRIVER_API, callback, enable))) {
         functions[callback].enabled = enable;
         enabled_count += enable ? 1 : -1;
     }
@@ -40,7 +44,7 @@ void watch_calls(bool wanted)
     pthread_mutex_lock(&mutex);
     wary = !wanted;
     for (uint32_t callback = 0; callback < CALLBACK_LIMIT; callback++) {
-        const struct hook *hook = hook_of(callback);
+        const struct driver_hook *hook = hook_of(callback);
 
         if (hook && hook->action < HOOK_CAPTURE_BEGIN && (wanted || !functions[callback].threads))
             function_switch(callback, wanted);
@@ -50,7 +54,7 @@ void watch_calls(bool wanted)
 
 static bool is_launching(uint32_t callback)
 {
-    const struct hook *hook = functions[callback].threads ? hook_of(callback) : NULL;
+    const struct driver_hook *hook = functions[callback].threads ? hook_of(callback) : NULL;
 
     return hook && (hook->role == CALL_LAUNCH || hook->role == CALL_GRAPH_LAUNCH);
 }
@@ -76,7 +80,7 @@ void watch_release(void)
 
 /* A thread counts itself before it reads `wary`, and the other side sets that before it reads the
  * counts, so one of them sees the other. */
-void watch_enter(const struct hook *hook)
+void watch_enter(const struct driver_hook *hook)
 {
     _Atomic uint32_t *threads = &functions[hook->callback].threads;
 

@@ -1,15 +1,14 @@
 #include "record/inject/window.h"
 
 #include <pthread.h>
-#include <signal.h>
 #include <string.h>
 
 #include "base/number.h"
 #include "base/time.h"
 #include "record/inject/activity.h"
+#include "record/inject/host/protection.h"
 #include "record/inject/matcher.h"
-#include "record/inject/ranges.h"
-#include "record/inject/stepper.h"
+#include "record/inject/own_thread.h"
 #include "record/inject/watch.h"
 #include "record/inject/writer.h"
 
@@ -20,11 +19,13 @@
 #define END_LIMIT_NS (5 * NS_PER_S)
 
 _Atomic uint32_t window_open;
+_Atomic int64_t window_closed_ns;
 
 static _Atomic bool ending, serving;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct {
+    struct window_trigger trigger;
     bool allowed, orphaned;
     uint32_t collecting; /* the window whose ops CUPTI is asked for; it outlasts the calls' */
     uint64_t drain_mark; /* valid once `drain_deadline_ns` is set */
@@ -39,13 +40,15 @@ static void window_settle(void)
     uint32_t due = able && state.allowed ? wanted : 0;
 
     watch_calls(due || state.collecting ||
-                (able && (rules_get() || (wanted && stepper_watches_calls()))));
+                (able && (rules_get() || (wanted && state.trigger.needs_calls()))));
     if (due && state.collecting != due && activity_start(due))
         state.collecting = due;
     if (due && spool->opened != due)
         spool->dropped = spool->untimed = 0; /* the launcher is done with the window before */
-    if (window_open && !due)
-        ranges_interrupt();
+    if (window_open && !due) {
+        window_closed_ns = time_wall_ns();
+        protection_abandon(); /* the waits that would end it are no longer seen */
+    }
     if (due) {
         state.drain_deadline_ns = 0;
         spool->drained = MIN(spool->drained, due - 1); /* a window may open again */
@@ -124,36 +127,28 @@ static void *serve(void *unused)
             flush_at_ns = now_ns + FLUSH_NS;
         }
     }
-    ranges_interrupt();
+    window_closed_ns = time_wall_ns();
     window_open = 0;
     if (spool->opened)
         activity_flush(true);
-    stepper_end();
+    state.trigger.finish();
     spool->drained = spool->opened;
     spool->ended = true;
     return unused;
 }
 
-void window_attach(bool allowed)
+void window_attach(bool allowed, struct window_trigger trigger)
 {
-    pthread_t thread;
-    sigset_t all, old;
-
+    state.trigger = trigger;
     window_allow(allowed);
-    /* The program's signals are for its own threads. */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &old);
 
-    int failure = pthread_create(&thread, NULL, serve, NULL);
+    int failure = own_thread_start(serve, "weir");
 
-    pthread_sigmask(SIG_SETMASK, &old, NULL);
     if (failure) {
         spool_fail("cannot start a thread: %s", strerror(failure));
         window_allow(false);
         return;
     }
-    pthread_setname_np(thread, "weir");
-    pthread_detach(thread);
     serving = true;
 }
 

@@ -14,7 +14,7 @@
 #include "base/names.h"
 #include "base/number.h"
 #include "record/inject/files.h"
-#include "record/limit.h"
+#include "record/protocol/limit.h"
 #include "trace/trace.h"
 
 struct spool_header *spool;
@@ -232,7 +232,7 @@ void definitions_unlock(void)
 uint32_t spool_name(const char *text)
 {
     struct writer *writer = definitions_lock();
-    uint32_t next = names_count(&defined_names), id = names_add(&defined_names, text);
+    uint32_t next = names_count(&defined_names), id = names_try_add(&defined_names, text);
     struct spool_name name = {.record.type = SPOOL_NAME, .id = id};
 
     if (id == next)

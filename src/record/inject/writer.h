@@ -5,8 +5,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "record/control.h"
-#include "record/spool.h"
+#include "record/protocol/control.h"
+#include "record/protocol/spool.h"
 
 /* Both are NULL until spool_open() succeeds, and again in a forked child. */
 extern struct spool_header *spool;

@@ -4,22 +4,22 @@
 #include "base/child.h"
 #include "base/number.h"
 #include "base/time.h"
-#include "replay/cuda/card.h"
-#include "replay/cuda/estate.h"
-#include "replay/cuda/rig.h"
+#include "gpu/cuda/gpu_context.h"
+#include "gpu/cuda/loaded_capture.h"
+#include "replay/cuda/checker.h"
 #include "replay/machine.h"
-#include "replay/pace.h"
+#include "replay/run/pace.h"
 
 /* How much longer than the plan's patience a collective waits for its peers. */
 #define COLLECTIVE_GRACE_NS (10 * NS_PER_S)
 
 /* A context of the plan. */
-struct site {
-    struct card card;
-    struct rig *rig; /* NULL unless it runs ops of the capture */
-    CUdeviceptr seats;
-    struct stamp *stamps;            /* their copy on the host */
-    struct clock_pair before, after; /* the round */
+struct open_context {
+    struct gpu_context gpu;
+    struct loaded_capture *loaded; /* NULL unless it runs ops of the capture */
+    CUdeviceptr arrivals;
+    struct stamp *stamps;               /* their copy on the host */
+    struct clock_reading before, after; /* the round */
 };
 
 struct issuer {
@@ -33,15 +33,16 @@ struct issuer {
 /* The arrays follow the plan's, and are filled only for this process. */
 struct executor {
     const struct plan *plan;
-    struct stage *stage;
+    struct replay_shm *shm;
     uint32_t process;
-    struct site *sites;
+    struct open_context *sites;
     CUstream *streams;
     CUevent *events;
     CUgraphExec *graphs;
     struct interpreter interpreter;
     ARRAY(struct issuer) issuers;
-    bool played; /* the memory is no longer as the rig was opened with */
+    struct checker checker; /* its `state` is NULL unless this is a verification */
+    bool played;            /* the memory is no longer as it was loaded */
 };
 
 static bool is_ours(const struct executor *executor, uint32_t context)
@@ -54,45 +55,48 @@ static int context_enter(struct issuer *issuer, uint32_t context, struct error *
     if (issuer->context == context)
         return 0;
     issuer->context = context;
-    return CU(err, cuCtxSetCurrent, issuer->executor->sites[context].card.context);
+    return CU(err, cuCtxSetCurrent, issuer->executor->sites[context].gpu.context);
 }
 
-static int real_launch(const struct site *site, const struct work *work, CUstream stream,
-                       struct error *err)
+static int real_launch(const struct executor *executor, const struct open_context *site,
+                       const struct work *work, CUstream stream, struct error *err)
 {
-    struct manner manner = {
-        CLAMP(work->priority, site->card.highest_priority, site->card.lowest_priority),
+    struct launch_options options = {
+        CLAMP(work->priority, site->gpu.highest_priority, site->gpu.lowest_priority),
         work->overlapped, work->pinned};
 
-    return rig_launch(site->rig, work->deed, stream, manner, err);
+    return executor->checker.state
+               ? checker_launch(&executor->checker, work->captured_op, stream, options, err)
+               : loaded_capture_launch(site->loaded, work->captured_op, stream, options, err);
 }
 
-static int task_launch(const struct executor *executor, const struct launch *launch,
+static int task_launch(const struct executor *executor, const struct planned_launch *launch,
                        CUstream stream, bool captured, struct error *err)
 {
-    const struct site *site = &executor->sites[launch->context];
+    const struct open_context *site = &executor->sites[launch->context];
     bool stands_in = launch->work.kind == WORK_STAND_IN;
 
     if ((launch->work.stall_ns &&
-         delay_launch(site->card.delay, stream, launch->work.stall_ns, err)) ||
-        (launch->work.real ? real_launch(site, &launch->work, stream, err)
-                           : !stands_in && card_transfer(&site->card, stream, &launch->work, err)))
+         delay_launch(site->gpu.delay, stream, launch->work.stall_ns, err)) ||
+        (launch->work.real
+             ? real_launch(executor, site, &launch->work, stream, err)
+             : !stands_in && gpu_context_transfer(&site->gpu, stream, &launch->work, err)))
         return -1;
     if (launch->stamp == NONE)
         return 0;
 
     struct stand_in_arguments arguments = {
-        .stamp = card_stamp(&site->card, launch->stamp - captured),
+        .stamp = gpu_context_stamp(&site->gpu, launch->stamp - captured),
         .repeated = captured,
-        .seats = launch->seats,
-        .seat = launch->seat,
-        .meeting = site->seats + (1 + (size_t)launch->meeting) * sizeof(uint32_t),
-        .gave_up = site->seats,
+        .arrivals = launch->arrivals,
+        .arrival = launch->arrival,
+        .barrier = site->arrivals + (1 + (size_t)launch->barrier) * sizeof(uint32_t),
+        .gave_up = site->arrivals,
         .patience_ns = executor->plan->patience_ns + COLLECTIVE_GRACE_NS,
     };
 
-    return card_stand_in(&site->card, stream, stands_in ? &launch->work : &WORK_MARKER, arguments,
-                         err);
+    return gpu_context_stand_in(&site->gpu, stream, stands_in ? &launch->work : &WORK_MARKER,
+                                arguments, err);
 }
 
 /* The context in which COMMAND is called; NONE if it calls nothing. */
@@ -104,7 +108,7 @@ static uint32_t command_context(const struct plan *plan, const struct command *c
     case COMMAND_TAKE:
         return NONE;
     case COMMAND_EVENT_SYNC:
-        return plan->slot_contexts.items[plan->event_slots[command->subject]];
+        return plan->slot_contexts.items[plan->event_slots[command->operand]];
     case COMMAND_DEVICE_SYNC:
         return plan->device_contexts[plan->graph->streams.items[command->stream].device];
     default:
@@ -119,7 +123,7 @@ static int command_issue(struct issuer *issuer, const struct command *command, u
     const struct executor *executor = issuer->executor;
     const struct plan *plan = executor->plan;
     const CUstream *streams = executor->streams;
-    uint32_t context = command_context(plan, command), subject = command->subject;
+    uint32_t context = command_context(plan, command), operand = command->operand;
 
     if (context == NONE)
         return 0;
@@ -127,16 +131,16 @@ static int command_issue(struct issuer *issuer, const struct command *command, u
         return -1;
     switch (command->kind) {
     case COMMAND_LAUNCH:
-        return task_launch(executor, &plan->launches[subject], streams[command->stream],
+        return task_launch(executor, &plan->launches[operand], streams[command->stream],
                            template != NONE, err);
     case COMMAND_RECORD:
-        return CU(err, cuEventRecord, executor->events[plan->event_slots[subject]],
+        return CU(err, cuEventRecord, executor->events[plan->event_slots[operand]],
                   streams[command->stream]);
     case COMMAND_STREAM_WAIT:
         return CU(err, cuStreamWaitEvent, streams[command->stream],
-                  executor->events[plan->event_slots[subject]], 0);
+                  executor->events[plan->event_slots[operand]], 0);
     case COMMAND_EVENT_SYNC:
-        return CU(err, cuEventSynchronize, executor->events[plan->event_slots[subject]]);
+        return CU(err, cuEventSynchronize, executor->events[plan->event_slots[operand]]);
     case COMMAND_STREAM_SYNC:
         return CU(err, cuStreamSynchronize, streams[command->stream]);
     case COMMAND_DEVICE_SYNC:
@@ -176,26 +180,68 @@ static bool streams_are_idle(struct pacer *pacer)
     return true;
 }
 
+/* The context of this process that runs the capture's ops, or NONE. */
+static uint32_t real_context(const struct executor *executor)
+{
+    for (uint32_t i = 0; i < executor->plan->contexts.count; i++)
+        if (executor->sites[i].loaded)
+            return i;
+    return NONE;
+}
+
+/* The captured ops before CAPTURED_OP are those of a step that the capture began in the middle of.
+ */
+static int64_t memory_restore(struct pacer *pacer, uint32_t captured_op)
+{
+    struct issuer *issuer = (struct issuer *)pacer;
+    uint32_t context = real_context(issuer->executor);
+    struct error err = {0};
+
+    if (context == NONE)
+        return 0;
+    if (context_enter(issuer, context, &err) || CU(&err, cuCtxSynchronize))
+        child_fail(&err);
+
+    int64_t start_ns = time_now_ns();
+    struct loaded_capture *loaded = issuer->executor->sites[context].loaded;
+
+    if (loaded_capture_restore(loaded, &err) || loaded_capture_run(loaded, captured_op, &err))
+        child_fail(&err);
+    return time_now_ns() - start_ns;
+}
+
+static int capture_open(struct executor *executor, struct open_context *site, struct error *err)
+{
+    const struct plan *plan = executor->plan;
+    struct checker *checker = &executor->checker;
+
+    if (!(site->loaded = loaded_capture_open(plan->graph->trace, plan->graph, err)))
+        return -1;
+    checker->loaded = site->loaded;
+    checker->graph = plan->graph;
+    if (checker->state && checker_load(checker, err))
+        return -1;
+    return plan->costs->cramped ? 0 : loaded_capture_back_up(site->loaded, false, err);
+}
+
 static int site_open(struct executor *executor, uint32_t index, bool first, struct error *err)
 {
     const struct context *context = &executor->plan->contexts.items[index];
-    struct site *site = &executor->sites[index];
-    const struct graph *graph = executor->plan->graph;
-    struct stage *stage = executor->stage;
+    struct open_context *site = &executor->sites[index];
+    struct replay_shm *shm = executor->shm;
 
-    if (card_open(&site->card, context->card, err) ||
-        (context->real && !(site->rig = rig_open(graph->trace, graph, err))) ||
-        card_reserve_stamps(&site->card, context->stamp_count, err) ||
-        card_reserve_transfers(&site->card, context->transfer_bytes, err))
+    if (gpu_context_open(&site->gpu, context->gpu, err) ||
+        (context->real && capture_open(executor, site, err)) ||
+        gpu_context_reserve_stamps(&site->gpu, context->stamp_count, err) ||
+        gpu_context_reserve_transfers(&site->gpu, context->transfer_bytes, err))
         return -1;
-    if (!(site->stamps = zeroed_new(context->stamp_count, sizeof *site->stamps)))
-        return error_memory(err);
-    if (!executor->plan->seat_count)
+    site->stamps = zeroed_new(context->stamp_count, sizeof *site->stamps);
+    if (!executor->plan->arrival_count)
         return 0;
-    if (first && CU(err, cuMemHostRegister, stage->seats, stage->seats_bytes,
+    if (first && CU(err, cuMemHostRegister, shm->arrivals, shm->arrivals_bytes,
                     CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP))
         return -1;
-    return CU(err, cuMemHostGetDevicePointer, &site->seats, stage->seats, 0);
+    return CU(err, cuMemHostGetDevicePointer, &site->arrivals, shm->arrivals, 0);
 }
 
 static int template_build(struct issuer *builder, uint32_t index, struct error *err)
@@ -215,7 +261,7 @@ static int template_build(struct issuer *builder, uint32_t index, struct error *
         CU(err, cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_RELAXED))
         return -1;
     for (uint32_t i = template->begin + 1; i < template->end; i++) {
-        if (commands[i].kind == COMMAND_LAUNCH && plan->launches[commands[i].subject].work.priority)
+        if (commands[i].kind == COMMAND_LAUNCH && plan->launches[commands[i].operand].work.priority)
             flags = CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY;
         if (command_issue(builder, &commands[i], index, err))
             return -1;
@@ -257,12 +303,12 @@ static int objects_create(struct executor *executor, struct error *err)
 }
 
 /* FEEDERS holds, for each stream, the last thread that was found to give it work. */
-static int issuer_add(struct executor *executor, uint32_t thread, uint32_t *feeders)
+static void issuer_add(struct executor *executor, uint32_t thread, uint32_t *feeders)
 {
     const struct plan *plan = executor->plan;
     struct issuer issuer = {
-        .pacer = {plan, executor->stage, &executor->interpreter, thread, action_issue,
-                  streams_are_idle},
+        .pacer = {plan, executor->shm, &executor->interpreter, thread, action_issue,
+                  streams_are_idle, memory_restore},
         .executor = executor,
     };
 
@@ -273,59 +319,54 @@ static int issuer_add(struct executor *executor, uint32_t thread, uint32_t *feed
             feeders[command->stream] == thread)
             continue;
         feeders[command->stream] = thread;
-        if (array_push(&issuer.streams, command->stream))
-            return -1;
+        array_push(&issuer.streams, command->stream);
     }
-    return array_push(&executor->issuers, issuer);
+    array_push(&executor->issuers, issuer);
 }
 
-static int issuers_add(struct executor *executor, struct error *err)
+static void issuers_add(struct executor *executor)
 {
     const struct graph *graph = executor->plan->graph;
     uint32_t *feeders = indexes_new(graph->streams.count);
-    bool failed = !feeders;
 
-    for (uint32_t i = 0; !failed && i < graph->threads.count; i++) {
+    for (uint32_t i = 0; i < graph->threads.count; i++) {
         if (graph->threads.items[i].process == executor->process &&
             executor->plan->threads[i].count)
-            failed = issuer_add(executor, i, feeders);
+            issuer_add(executor, i, feeders);
     }
     free(feeders);
-    return failed ? error_memory(err) : 0;
 }
 
 /* The driver reads the count of hardware queues once, when it starts. */
-static int queues_set(uint32_t queues, struct error *err)
+static void queues_set(uint32_t queues)
 {
     char count[16];
 
     snprintf(count, sizeof count, "%u", queues);
-    return (queues ? setenv(ENV_QUEUES, count, 1) : unsetenv(ENV_QUEUES)) ? error_memory(err) : 0;
+    memory_check(queues ? setenv(ENV_QUEUES, count, 1) : unsetenv(ENV_QUEUES));
 }
 
-int machine_prepare(struct executor **made, const struct plan *plan, struct stage *stage,
-                    uint32_t process, struct error *err)
+int machine_prepare(struct executor **made, const struct plan *plan, struct replay_shm *shm,
+                    uint32_t process, const struct verify_state *state, struct error *err)
 {
-    struct executor *executor = *made = malloc(sizeof *executor);
+    struct executor *executor = *made = zeroed_new(1, sizeof *executor);
 
-    if (!executor)
-        return error_memory(err);
     *executor = (struct executor){
         .plan = plan,
-        .stage = stage,
+        .shm = shm,
         .process = process,
         .sites = zeroed_new(plan->contexts.count, sizeof *executor->sites),
         .streams = zeroed_new(plan->graph->streams.count, sizeof *executor->streams),
         .events = zeroed_new(plan->slot_contexts.count, sizeof *executor->events),
         .graphs = zeroed_new(plan->templates.count, sizeof *executor->graphs),
         .interpreter = INTERPRETER_NEW,
+        .checker.state = state,
     };
-    if (!executor->sites || !executor->streams || !executor->events || !executor->graphs)
-        return error_memory(err);
-    if (queues_set(plan->graph->processes.items[process].queues, err) ||
-        objects_create(executor, err))
+    queues_set(plan->graph->processes.items[process].queues);
+    if (objects_create(executor, err))
         return -1;
-    return issuers_add(executor, err);
+    issuers_add(executor);
+    return 0;
 }
 
 static void *issuer_run(void *argument)
@@ -340,7 +381,7 @@ static void *issuer_run(void *argument)
 }
 
 /* The two clocks drift apart by some parts in a million. */
-static int64_t site_host_ns(const struct site *site, int64_t gpu_ns)
+static int64_t site_host_ns(const struct open_context *site, int64_t gpu_ns)
 {
     double rate = (double)(site->after.host_ns - site->before.host_ns) /
                   (double)(site->after.gpu_ns - site->before.gpu_ns);
@@ -353,12 +394,12 @@ static int stamps_publish(const struct executor *executor, struct error *err)
     const struct plan *plan = executor->plan;
 
     for (uint32_t i = 0; i < plan->graph->tasks.count; i++) {
-        const struct launch *launch = &plan->launches[i];
+        const struct planned_launch *launch = &plan->launches[i];
 
         if (launch->stamp == NONE || !is_ours(executor, launch->context))
             continue;
 
-        const struct site *site = &executor->sites[launch->context];
+        const struct open_context *site = &executor->sites[launch->context];
         struct stamp stamp = site->stamps[launch->stamp];
 
         if (MIN(stamp.start_ns, stamp.end_ns) < site->before.gpu_ns ||
@@ -366,35 +407,36 @@ static int stamps_publish(const struct executor *executor, struct error *err)
             return error_set(err, STATUS_MISSING,
                              "a kernel left no time within its round: it did not run, or the GPU's "
                              "clock was set meanwhile");
-        executor->stage->run.tasks[i] =
+        executor->shm->run.tasks[i] =
             (struct interval){site_host_ns(site, stamp.start_ns), site_host_ns(site, stamp.end_ns)};
     }
     return 0;
 }
 
-static int site_begin(struct site *site, size_t stamp_bytes, struct error *err)
+static int site_begin(struct open_context *site, size_t stamp_bytes, struct error *err)
 {
-    if (CU(err, cuMemsetD8Async, site->card.stamps, 0, stamp_bytes, NULL))
+    if (CU(err, cuMemsetD8Async, site->gpu.stamps, 0, stamp_bytes, NULL))
         return -1;
-    return card_read_clocks(&site->card, &site->before, err);
+    return gpu_context_read_clocks(&site->gpu, &site->before, err);
 }
 
-static int site_end(struct site *site, size_t stamp_bytes, struct error *err)
+static int site_end(struct open_context *site, size_t stamp_bytes, struct error *err)
 {
-    if (CU(err, cuCtxSynchronize) || card_read_clocks(&site->card, &site->after, err))
+    if (CU(err, cuCtxSynchronize) || gpu_context_read_clocks(&site->gpu, &site->after, err))
         return -1;
-    return CU(err, cuMemcpyDtoH, site->stamps, site->card.stamps, stamp_bytes);
+    return CU(err, cuMemcpyDtoH, site->stamps, site->gpu.stamps, stamp_bytes);
 }
 
 static int sites_visit(struct executor *executor,
-                       int (*visit)(struct site *, size_t, struct error *), struct error *err)
+                       int (*visit)(struct open_context *, size_t, struct error *),
+                       struct error *err)
 {
     for (uint32_t i = 0; i < executor->plan->contexts.count; i++) {
-        struct site *site = &executor->sites[i];
+        struct open_context *site = &executor->sites[i];
         size_t stamp_bytes = executor->plan->contexts.items[i].stamp_count * sizeof *site->stamps;
 
         if (is_ours(executor, i) &&
-            (CU(err, cuCtxSetCurrent, site->card.context) || visit(site, stamp_bytes, err)))
+            (CU(err, cuCtxSetCurrent, site->gpu.context) || visit(site, stamp_bytes, err)))
             return -1;
     }
     return 0;
@@ -422,36 +464,30 @@ int machine_collect(struct executor *executor, struct error *err)
     return sites_visit(executor, site_end, err) ? -1 : stamps_publish(executor, err);
 }
 
-/* Finds the capture's rig, if it is this process's, and makes its context current. */
-static int rig_enter(const struct executor *executor, struct rig **rig, struct error *err)
+int machine_rewind(struct executor *executor, struct error *err)
 {
-    *rig = NULL;
-    for (uint32_t i = 0; i < executor->plan->contexts.count; i++) {
-        if (executor->sites[i].rig) {
-            *rig = executor->sites[i].rig;
-            return CU(err, cuCtxSetCurrent, executor->sites[i].card.context);
-        }
-    }
-    return 0;
-}
+    uint32_t context = real_context(executor);
 
-int machine_rewind(struct executor *executor, const struct audit *audit, struct error *err)
-{
-    struct rig *rig;
-
-    if (rig_enter(executor, &rig, err) || (rig && executor->played && rig_restore(rig, err)))
+    if (context == NONE)
+        return 0;
+    if (CU(err, cuCtxSetCurrent, executor->sites[context].gpu.context) ||
+        (executor->played && loaded_capture_restore(executor->sites[context].loaded, err)))
         return -1;
     executor->played = true;
-    return rig && audit ? estate_poison(rig_estate(rig), audit, err) : 0;
+    return executor->checker.state ? checker_poison(&executor->checker, err) : 0;
 }
 
-int machine_inspect(struct executor *executor, const struct audit *audit, struct error *err)
+int machine_inspect(struct executor *executor, struct error *err)
 {
-    struct rig *rig;
+    struct checker *checker = &executor->checker;
+    const struct verify_state *state = checker->state;
+    uint32_t context = real_context(executor);
 
-    if (rig_enter(executor, &rig, err))
+    if (context == NONE)
+        return 0;
+    if (CU(err, cuCtxSetCurrent, executor->sites[context].gpu.context) ||
+        checker_hash(checker, err))
         return -1;
-    return rig ? estate_inspect(rig_estate(rig), audit, audit->scheduled, audit->against_program,
-                                err)
-               : 0;
+    checker_note(checker, state->scheduled, state->scheduled_inputs);
+    return state->against_program ? checker_compare(checker, state->scheduled, err) : 0;
 }

@@ -1,6 +1,6 @@
 /* An explanation as the tables of analyses.sql. */
 #include "report/sql/session.h"
-#include "trace/database.h"
+#include "trace/store/database.h"
 
 /* Stands for NULL, and is neither a time nor an index. */
 #define ABSENT INT64_MIN
@@ -77,7 +77,7 @@ static int idle_insert(sqlite3 *db, const struct explanation *explanation, struc
     return rc;
 }
 
-int session_explain(struct session *session, const struct trace *trace,
+int session_explain(struct sql_session *session, const struct trace *trace,
                     const struct explanation *explanation, struct error *err)
 {
     sqlite3 *db = session->db;

@@ -18,5 +18,5 @@ create temp table found_idle (
     id integer primary key, cause text, start_ns integer, end_ns integer, duration_ns integer,
     op_id integer, gpu integer);
 
-create temp view idle as -- each stretch in which a card ran nothing, and the op that it ran next
+create temp view idle as -- each interval in which a GPU ran nothing, and the op that it ran next
 select * from found_idle;

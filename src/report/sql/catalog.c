@@ -1,8 +1,9 @@
 /* The list of what a query can name. */
 #include <string.h>
 
+#include "base/memory.h"
 #include "report/sql/results.h"
-#include "trace/database.h"
+#include "trace/store/database.h"
 
 enum {
     NAME_WIDTH = 18,
@@ -45,8 +46,7 @@ static int entries_print(sqlite3_stmt *select, FILE *out, struct error *err)
         const char *summary = (const char *)sqlite3_column_text(select, 2);
         const char *columns = (const char *)sqlite3_column_text(select, 3);
 
-        if (!name || !kind || !summary || !columns)
-            return error_memory(err);
+        memory_check(!name || !kind || !summary || !columns);
         if (strcmp(heading, kind_heading(kind)) != 0) {
             heading = kind_heading(kind);
             fprintf(out, "%s:\n", heading);

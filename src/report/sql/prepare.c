@@ -5,7 +5,7 @@
 #include "base/number.h"
 #include "base/text.h"
 #include "report/sql/session.h"
-#include "trace/database.h"
+#include "trace/store/database.h"
 
 enum {
     CONTEXT_BYTES = 60, /* of the line, on each side of the place */
@@ -106,7 +106,8 @@ static void advice_show(sqlite3_str *out, sqlite3 *db, const char *message)
     sqlite3_finalize(names);
     if (table && !sqlite3_stricmp(name, "footprint"))
         sqlite3_str_appendall(out, ": `weir footprints TRACE` adds it to a trace with a capture");
-    else if (table && (!sqlite3_stricmp(name, "deed") || !sqlite3_stricmp(name, "region")))
+    else if (table && (!sqlite3_stricmp(name, "deed") || !sqlite3_stricmp(name, "region") ||
+                       !sqlite3_stricmp(name, "host_access")))
         sqlite3_str_appendall(out, ": it is in traces from `weir record --capture`");
     /* At no distance, it is a column of another table. */
     else if (*nearest && least)
@@ -181,7 +182,7 @@ static sqlite3_stmt *statement_prepare(sqlite3 *db, const char *query, struct er
     return NULL;
 }
 
-sqlite3_stmt *session_prepare(struct session *session, const char *query, struct error *err)
+sqlite3_stmt *session_prepare(struct sql_session *session, const char *query, struct error *err)
 {
     size_t size = 0;
 
@@ -190,11 +191,9 @@ sqlite3_stmt *session_prepare(struct session *session, const char *query, struct
     if (!size || query[size] || sqlite3_keyword_check(query, (int)size))
         return statement_prepare(session->db, query, err);
 
-    char *select = sqlite3_mprintf("select * from %s", query);
-    sqlite3_stmt *statement = select ? statement_prepare(session->db, select, err) : NULL;
+    char *select = text_format("select * from %s", query);
+    sqlite3_stmt *statement = statement_prepare(session->db, select, err);
 
-    if (!select)
-        error_memory(err);
-    sqlite3_free(select);
+    free(select);
     return statement;
 }

@@ -56,6 +56,6 @@ from critical_path p left join op o on o.id = p.op_id left join call c on c.id =
 group by p.kind, case p.kind when 'op' then o.name when 'call' then c.name end
 order by total_ns desc;
 
-create temp view stalls as -- each card's idle time by cause
+create temp view stalls as -- each GPU's idle time by cause
 select gpu, cause, count(*) as count, sum(duration_ns) as total_ns, max(duration_ns) as max_ns
 from idle group by gpu, cause order by gpu, total_ns desc;

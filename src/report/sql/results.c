@@ -5,9 +5,9 @@
 #include "base/json.h"
 #include "base/names.h"
 #include "base/text.h"
-#include "report/csv.h"
-#include "report/table.h"
-#include "trace/database.h"
+#include "report/format/csv.h"
+#include "report/format/table.h"
+#include "trace/store/database.h"
 
 /* A table is aligned this many rows at a time. */
 enum {
@@ -23,41 +23,40 @@ struct results {
     int state; /* of the latest step */
 };
 
-static int titles_find(struct results *results)
+static void titles_find(struct results *results)
 {
     for (int i = 0; i < results->columns; i++) {
         const char *name = sqlite3_column_name(results->statement, i);
+
+        memory_check(!name);
+
         uint32_t known = names_count(&results->distinct);
-        uint32_t title = name ? names_add(&results->distinct, name) : NONE;
+        uint32_t title = names_add(&results->distinct, name);
 
         for (int repeat = 1; title < known; repeat++) {
-            char *numbered = sqlite3_mprintf("%s:%d", name, repeat);
+            char *numbered = text_format("%s:%d", name, repeat);
 
-            title = numbered ? names_add(&results->distinct, numbered) : NONE;
-            sqlite3_free(numbered);
+            title = names_add(&results->distinct, numbered);
+            free(numbered);
         }
-        if (title == NONE)
-            return -1;
         results->titles[i] = names_get(&results->distinct, title);
     }
-    return 0;
 }
 
-/* The value in COLUMN as text for the caller to free, "" for a NULL; NULL when out of memory. */
+/* The value in COLUMN as text for the caller to free, "" for a NULL. */
 static char *cell_text(sqlite3_stmt *statement, int column)
 {
     bool blob = sqlite3_column_type(statement, column) == SQLITE_BLOB;
     const unsigned char *bytes = sqlite3_column_blob(statement, column);
     size_t size = sqlite3_column_bytes(statement, column);
 
-    if (!bytes && sqlite3_errcode(sqlite3_db_handle(statement)) == SQLITE_NOMEM)
-        return NULL;
+    memory_check(!bytes && sqlite3_errcode(sqlite3_db_handle(statement)) == SQLITE_NOMEM);
     if (!blob || !bytes)
         return utf8_repair((const char *)bytes, bytes ? size : 0);
 
-    char *hex = calloc(2 * size + 1, 1);
+    char *hex = zeroed_new(2 * size + 1, 1);
 
-    for (size_t i = 0; hex && i < size; i++)
+    for (size_t i = 0; i < size; i++)
         snprintf(hex + 2 * i, 3, "%02x", bytes[i]);
     return hex;
 }
@@ -68,7 +67,7 @@ static bool row_waits(const struct results *results)
 }
 
 /* Columns of numbers stand to the right. */
-static int block_print(struct results *results, char *alignments, struct error *err)
+static void block_print(struct results *results, char *alignments)
 {
     struct table table = {.columns = alignments};
 
@@ -82,32 +81,30 @@ static int block_print(struct results *results, char *alignments, struct error *
 
             if (type == SQLITE_TEXT || type == SQLITE_BLOB)
                 alignments[i] = 'l';
-            if (text)
-                table_cell(&table, "%s", text);
-            else
-                table.failed = true;
+            table_cell(&table, "%s", text);
             free(text);
         }
         results->state = sqlite3_step(results->statement);
     }
-    return table_print(&table, results->out, err);
+    table_print(&table, results->out);
 }
 
-static int table_results_print(struct results *results, struct error *err)
+static void table_results_print(struct results *results)
 {
-    char *alignments = calloc(results->columns + 1, 1);
-    int rc = alignments ? block_print(results, alignments, err) : error_memory(err);
+    char *alignments = zeroed_new(results->columns + 1, 1);
 
-    while (!rc && row_waits(results)) {
+    block_print(results, alignments);
+
+    while (row_waits(results)) {
         fputc('\n', results->out);
-        rc = block_print(results, alignments, err);
+        block_print(results, alignments);
     }
     free(alignments);
-    return rc;
 }
 
-/* Writes one value to whichever of CSV and JSON is not NULL. Returns -1 when out of memory. */
-static int cell_write(const struct results *results, int column, struct csv *csv, struct json *json)
+/* Writes one value to whichever of CSV and JSON is not NULL.  */
+static void cell_write(const struct results *results, int column, struct csv *csv,
+                       struct json *json)
 {
     sqlite3_stmt *row = results->statement;
     const char *title = results->titles[column];
@@ -124,15 +121,12 @@ static int cell_write(const struct results *results, int column, struct csv *csv
     } else {
         char *text = type == SQLITE_NULL ? NULL : cell_text(row, column);
 
-        if (type != SQLITE_NULL && !text)
-            return -1;
         csv ? csv_text(csv, text) : json_string(json, title, text);
         free(text);
     }
-    return 0;
 }
 
-static int csv_results_print(struct results *results, struct error *err)
+static void csv_results_print(struct results *results)
 {
     struct csv csv = {.out = results->out};
 
@@ -141,15 +135,13 @@ static int csv_results_print(struct results *results, struct error *err)
     csv_end_row(&csv);
     for (; row_waits(results); results->state = sqlite3_step(results->statement)) {
         for (int i = 0; i < results->columns; i++)
-            if (cell_write(results, i, &csv, NULL))
-                return error_memory(err);
+            cell_write(results, i, &csv, NULL);
         csv_end_row(&csv);
     }
-    return 0;
 }
 
 /* After an error the array stays open, so that nobody takes it for the whole. */
-static int json_results_print(struct results *results, struct error *err)
+static void json_results_print(struct results *results)
 {
     struct json json = {.out = results->out};
 
@@ -157,13 +149,11 @@ static int json_results_print(struct results *results, struct error *err)
     for (; row_waits(results); results->state = sqlite3_step(results->statement)) {
         json_open_object(&json, NULL);
         for (int i = 0; i < results->columns; i++)
-            if (cell_write(results, i, NULL, &json))
-                return error_memory(err);
+            cell_write(results, i, NULL, &json);
         json_close_object(&json);
     }
     if (results->state == SQLITE_DONE)
         json_close_array(&json);
-    return 0;
 }
 
 static int state_check(const struct results *results, struct error *err)
@@ -175,22 +165,20 @@ static int state_check(const struct results *results, struct error *err)
 
 int results_print(sqlite3_stmt *statement, enum results_format format, FILE *out, struct error *err)
 {
-    static int (*const printers[])(struct results *, struct error *) = {
-        [RESULTS_TABLE] = table_results_print,
-        [RESULTS_CSV] = csv_results_print,
-        [RESULTS_JSON] = json_results_print,
-    };
     struct results results = {.statement = statement, .out = out, .state = sqlite3_step(statement)};
 
     if (state_check(&results, err))
         return -1;
     results.columns = sqlite3_column_count(statement);
     results.titles = zeroed_new(results.columns, sizeof *results.titles);
-
-    int rc = !results.titles || titles_find(&results) ? error_memory(err)
-                                                      : printers[format](&results, err);
-
+    titles_find(&results);
+    if (format == RESULTS_CSV)
+        csv_results_print(&results);
+    else if (format == RESULTS_JSON)
+        json_results_print(&results);
+    else
+        table_results_print(&results);
     free(results.titles);
     names_free(&results.distinct);
-    return rc ? rc : state_check(&results, err);
+    return state_check(&results, err);
 }

@@ -3,8 +3,8 @@
 #include <signal.h>
 
 #include "trace/capture/store.h"
-#include "trace/database.h"
-#include "trace/tables.h"
+#include "trace/store/database.h"
+#include "trace/store/tables.h"
 
 /* Two recordings do not agree on a captured op's start to the nanosecond. */
 static int identity_check(const struct trace *trace, sqlite3 *db, struct error *err)
@@ -12,7 +12,7 @@ static int identity_check(const struct trace *trace, sqlite3 *db, struct error *
     sqlite3_stmt *select = database_prepare(
         db, "select start_ns from stored_op where id = (select op from stored_deed where id = 0)",
         err);
-    const struct op *first = &trace->ops.items[trace->capture->deeds.items[0].op];
+    const struct op *first = &trace->ops.items[trace->capture->captured_ops.items[0].op];
     bool same = select && sqlite3_step(select) == SQLITE_ROW &&
                 sqlite3_column_int64(select, 0) == first->start_ns;
 

@@ -3,7 +3,7 @@
 #include "base/number.h"
 
 const char *const region_kind_names[] = {"device", "pinned", "global", "foreign"};
-const char *const deed_kind_names[] = {"kernel", "copy", "set", "opaque"};
+const char *const captured_op_kind_names[] = {"kernel", "copy", "set", "opaque"};
 const char *const access_names[] = {"read", "write", "atomic"};
 
 void capture_free(struct capture *capture)
@@ -18,10 +18,12 @@ void capture_free(struct capture *capture)
     array_free(&capture->modules);
     array_free(&capture->functions);
     array_free(&capture->regions);
-    array_free(&capture->deeds);
+    array_free(&capture->captured_ops);
     array_free(&capture->bytes);
     array_free(&capture->frames);
-    array_free(&capture->touches);
+    array_free(&capture->checkpoints);
+    array_free(&capture->host_accesses);
+    array_free(&capture->mem_accesses);
     free(capture);
 }
 
@@ -30,7 +32,7 @@ int capture_need(const struct trace *trace, struct error *err)
     if (trace->capture)
         return 0;
     if (trace->capture_damage)
-        return error_set(err, STATUS_INPUT, "%s", trace->capture_damage);
+        return error_set_kind(err, STATUS_INPUT, ERROR_CAPTURE, "%s", trace->capture_damage);
     return error_set(err, STATUS_INPUT,
                      "the trace has no capture: make one with `weir record --capture -o TRACE -- "
                      "PROGRAM`");
@@ -56,20 +58,27 @@ void capture_index_regions(struct capture *capture)
     }
 }
 
-uint32_t capture_first_touch(const struct capture *capture, uint32_t deed)
+uint32_t capture_first_mem_access(const struct capture *capture, uint32_t captured_op)
 {
-    return LEADING(capture->touches.count, capture->touches.items[at].deed < deed);
+    return LEADING(capture->mem_accesses.count,
+                   capture->mem_accesses.items[at].captured_op < captured_op);
 }
 
-uint32_t capture_first_frame(const struct capture *capture, uint32_t deed)
+uint32_t capture_first_frame(const struct capture *capture, uint32_t captured_op)
 {
-    return LEADING(capture->frames.count, capture->frames.items[at].deed < deed);
+    return LEADING(capture->frames.count, capture->frames.items[at].captured_op < captured_op);
 }
 
-int64_t deed_extent_bytes(const struct deed *deed, const struct place *place)
+uint32_t capture_first_checkpoint(const struct capture *capture, uint32_t captured_op)
 {
-    return (deed->slices - 1) * place->slice_bytes + (deed->rows - 1) * place->row_bytes +
-           deed->width_bytes;
+    return LEADING(capture->checkpoints.count,
+                   capture->checkpoints.items[at].captured_op < captured_op);
+}
+
+int64_t captured_op_extent_bytes(const struct captured_op *captured_op, const struct place *place)
+{
+    return (captured_op->slices - 1) * place->slice_bytes +
+           (captured_op->rows - 1) * place->row_bytes + captured_op->width_bytes;
 }
 
 int capture_op_compare(const struct trace *trace, uint32_t left, uint32_t right)
@@ -81,9 +90,10 @@ int capture_op_compare(const struct trace *trace, uint32_t left, uint32_t right)
     return a->node != b->node ? COMPARE(a->node, b->node) : COMPARE(left, right);
 }
 
-int touch_compare(const void *left, const void *right)
+int mem_access_compare(const void *left, const void *right)
 {
-    const struct touch *a = left, *b = right;
+    const struct mem_access *a = left, *b = right;
 
-    return a->deed != b->deed ? COMPARE(a->deed, b->deed) : COMPARE(a->address, b->address);
+    return a->captured_op != b->captured_op ? COMPARE(a->captured_op, b->captured_op)
+                                            : COMPARE(a->address, b->address);
 }

@@ -2,7 +2,7 @@
  * is sound, given that the tables before it are. */
 #include "trace/capture/capture.h"
 
-/* More than any card has, and little enough for sums of all regions. */
+/* More than any GPU has, and little enough for sums of all regions. */
 #define SIZE_LIMIT_BYTES (INT64_C(1) << 42)
 
 static bool is_range(uint64_t address, int64_t size_bytes)
@@ -67,17 +67,20 @@ static bool row_region(const struct trace *trace, const struct region *region)
            (region == capture->regions.items || region[-1].address <= region->address) &&
            (region->before == NONE || is_blob_of(capture, region->before, region->size_bytes)) &&
            (region->after == NONE || is_blob_of(capture, region->after, region->size_bytes)) &&
+           region->freed_ns >= 0 &&
+           (!region->freed_ns || region->at_free == NONE ||
+            is_blob_of(capture, region->at_free, region->size_bytes)) &&
            is_name(capture, region->name) &&
            (region->kind == REGION_GLOBAL ? region->module < capture->modules.count
                                           : region->module == NONE);
 }
 
 /* Memory that moves in a replay is as large as its region, and no copy may leave it. */
-static bool place_is_sound(const struct capture *capture, const struct deed *deed,
+static bool place_is_sound(const struct capture *capture, const struct captured_op *captured_op,
                            const struct place *place)
 {
-    double extent = (double)(deed->slices - 1) * (double)place->slice_bytes +
-                    (double)(deed->rows - 1) * (double)place->row_bytes;
+    double extent = (double)(captured_op->slices - 1) * (double)place->slice_bytes +
+                    (double)(captured_op->rows - 1) * (double)place->row_bytes;
 
     if (place->row_bytes < 0 || place->slice_bytes < 0 || extent > (double)SIZE_LIMIT_BYTES)
         return false;
@@ -93,66 +96,103 @@ static bool place_is_sound(const struct capture *capture, const struct deed *dee
 
     return region->kind == REGION_DEVICE ||
            (region->kind != REGION_FOREIGN &&
-            deed_extent_bytes(deed, place) <=
+            captured_op_extent_bytes(captured_op, place) <=
                 region->size_bytes - (int64_t)(place->address - region->address));
 }
 
-bool capture_transfer_is_sound(const struct capture *capture, const struct deed *deed)
+bool capture_transfer_is_sound(const struct capture *capture, const struct captured_op *captured_op)
 {
-    if (deed->width_bytes <= 0 || deed->rows <= 0 || deed->slices <= 0 ||
-        (double)deed->width_bytes * (double)deed->rows * (double)deed->slices >
+    if (captured_op->width_bytes <= 0 || captured_op->rows <= 0 || captured_op->slices <= 0 ||
+        (double)captured_op->width_bytes * (double)captured_op->rows * (double)captured_op->slices >
             (double)SIZE_LIMIT_BYTES ||
-        !place_is_sound(capture, deed, &deed->to) || !place_is_sound(capture, deed, &deed->from))
+        !place_is_sound(capture, captured_op, &captured_op->to) ||
+        !place_is_sound(capture, captured_op, &captured_op->from))
         return false;
-    if (deed->kind == DEED_SET)
-        return deed->to.address && deed->slices == 1 && deed->data == NONE &&
-               (deed->value_bytes == 1 || deed->value_bytes == 2 || deed->value_bytes == 4);
-    return deed->data == NONE
-               ? deed->from.address != 0
-               : is_blob_of(capture, deed->data, deed->width_bytes * deed->rows * deed->slices);
+    if (captured_op->kind == CAPTURED_OP_SET)
+        return captured_op->to.address && captured_op->slices == 1 && captured_op->data == NONE &&
+               (captured_op->value_bytes == 1 || captured_op->value_bytes == 2 ||
+                captured_op->value_bytes == 4);
+    return captured_op->data == NONE
+               ? captured_op->from.address != 0
+               : is_blob_of(capture, captured_op->data,
+                            captured_op->width_bytes * captured_op->rows * captured_op->slices);
 }
 
-static bool row_deed(const struct trace *trace, const struct deed *deed)
+static bool row_captured_op(const struct trace *trace, const struct captured_op *captured_op)
 {
     const struct capture *capture = trace->capture;
     const struct op *ops = trace->ops.items;
 
-    if (deed->op >= trace->ops.count || ops[deed->op].call == NONE || deed->kind >= DEED_KINDS ||
-        !is_name(capture, deed->reason) || deed->argument_bytes > ARGUMENT_LIMIT_BYTES ||
-        deed->attribute_count > ATTRIBUTE_LIMIT ||
-        (uint64_t)deed->arguments + deed->argument_bytes +
-                (uint64_t)deed->attribute_count * ATTRIBUTE_BYTES >
+    if (captured_op->op >= trace->ops.count || ops[captured_op->op].call == NONE ||
+        captured_op->kind >= CAPTURED_OP_KINDS || !is_name(capture, captured_op->reason) ||
+        captured_op->argument_bytes > ARGUMENT_LIMIT_BYTES ||
+        captured_op->attribute_count > ATTRIBUTE_LIMIT ||
+        (uint64_t)captured_op->arguments + captured_op->argument_bytes +
+                (uint64_t)captured_op->attribute_count * ATTRIBUTE_BYTES >
             capture->bytes.count ||
-        deed->rewritten_ns < 0 || deed->rewritten_ns > TRACE_TIME_LIMIT_NS)
+        captured_op->rewritten_ns < 0 || captured_op->rewritten_ns > TRACE_TIME_LIMIT_NS ||
+        captured_op->watched_ns < 0 || captured_op->watched_ns > TRACE_TIME_LIMIT_NS)
         return false;
-    if (deed != capture->deeds.items && capture_op_compare(trace, deed[-1].op, deed->op) >= 0)
+    if (captured_op != capture->captured_ops.items &&
+        capture_op_compare(trace, captured_op[-1].op, captured_op->op) >= 0)
         return false;
-    if (deed->kind == DEED_OPAQUE)
+    if (captured_op->kind == CAPTURED_OP_OPAQUE)
         return true;
-    return deed->kind == DEED_KERNEL
-               ? deed->function < capture->functions.count && ops[deed->op].kind == OP_KERNEL
-               : capture_transfer_is_sound(capture, deed);
+    return captured_op->kind == CAPTURED_OP_KERNEL
+               ? captured_op->function < capture->functions.count &&
+                     ops[captured_op->op].kind == OP_KERNEL
+               : capture_transfer_is_sound(capture, captured_op);
 }
 
 static bool row_frame(const struct trace *trace, const struct frame *frame)
 {
     const struct capture *capture = trace->capture;
 
-    return frame->deed < capture->deeds.count && is_name(capture, frame->function) &&
+    return frame->captured_op < capture->captured_ops.count && is_name(capture, frame->function) &&
            is_name(capture, frame->file) &&
-           (frame == capture->frames.items || frame[-1].deed <= frame->deed);
+           (frame == capture->frames.items || frame[-1].captured_op <= frame->captured_op);
 }
 
-static bool row_touch(const struct trace *trace, const struct touch *touch)
+static bool row_checkpoint(const struct trace *trace, const struct checkpoint *checkpoint)
+{
+    const struct capture *capture = trace->capture;
+    uint32_t region = capture_region_at(capture, checkpoint->address);
+
+    if (checkpoint->captured_op >= capture->captured_ops.count ||
+        checkpoint->blob >= capture->blobs.count || region == NONE ||
+        capture->regions.items[region].kind != REGION_DEVICE)
+        return false;
+    return checkpoint == capture->checkpoints.items ||
+           checkpoint[-1].captured_op < checkpoint->captured_op ||
+           (checkpoint[-1].captured_op == checkpoint->captured_op &&
+            checkpoint[-1].address < checkpoint->address);
+}
+
+static bool row_mem_access(const struct trace *trace, const struct mem_access *mem_access)
 {
     const struct capture *capture = trace->capture;
 
-    if (!is_range(touch->address, touch->size_bytes) || touch->deed >= capture->deeds.count ||
-        !touch->access || touch->access > ACCESS_ALL || touch->exact > 1)
+    if (!is_range(mem_access->address, mem_access->size_bytes) ||
+        mem_access->captured_op >= capture->captured_ops.count || !mem_access->access ||
+        mem_access->access > ACCESS_ALL || mem_access->exact > 1)
         return false;
-    return touch == capture->touches.items || touch[-1].deed < touch->deed ||
-           (touch[-1].deed == touch->deed &&
-            touch[-1].address + (uint64_t)touch[-1].size_bytes <= touch->address);
+    return mem_access == capture->mem_accesses.items ||
+           mem_access[-1].captured_op < mem_access->captured_op ||
+           (mem_access[-1].captured_op == mem_access->captured_op &&
+            mem_access[-1].address + (uint64_t)mem_access[-1].size_bytes <= mem_access->address);
+}
+
+static bool row_host_access(const struct trace *trace, const struct host_access *access)
+{
+    const struct capture *capture = trace->capture;
+
+    return is_range(access->address, access->size_bytes) && access->time_ns >= 0 &&
+           access->time_ns <= TRACE_TIME_LIMIT_NS &&
+           access->captured_op < capture->captured_ops.count &&
+           (access->stack == NONE || access->stack < trace->frames.count) &&
+           (access->access == ACCESS_READ || access->access == ACCESS_WRITE) &&
+           (access == capture->host_accesses.items ||
+            access[-1].captured_op <= access->captured_op);
 }
 
 #define CHECK_ROWS(row, rows)                                                                      \
@@ -168,8 +208,10 @@ int capture_check(const struct trace *trace, struct error *err)
     CHECK_ROWS(module, modules)
     CHECK_ROWS(function, functions)
     CHECK_ROWS(region, regions)
-    CHECK_ROWS(deed, deeds)
+    CHECK_ROWS(captured_op, captured_ops)
     CHECK_ROWS(frame, frames)
-    CHECK_ROWS(touch, touches)
-    return trace->capture->deeds.count ? 0 : error_set(err, STATUS_INPUT, "it has no ops");
+    CHECK_ROWS(checkpoint, checkpoints)
+    CHECK_ROWS(mem_access, mem_accesses)
+    CHECK_ROWS(host_access, host_accesses)
+    return trace->capture->captured_ops.count ? 0 : error_set(err, STATUS_INPUT, "it has no ops");
 }

@@ -5,10 +5,10 @@
 #include "base/number.h"
 #include "base/parallel.h"
 #include "base/progress.h"
+#include "trace/capture/chunk_reader.h"
 #include "trace/capture/store.h"
-#include "trace/capture/vault.h"
-#include "trace/database.h"
-#include "trace/tables.h"
+#include "trace/store/database.h"
+#include "trace/store/tables.h"
 
 enum {
     BATCH_CHUNKS = 64,
@@ -44,17 +44,17 @@ static int slot_pack(void *slots, size_t index, struct error *err)
     return 0;
 }
 
-static int batch_write(struct vault *vault, const struct capture *capture, sqlite3_stmt *insert,
-                       struct slot *slots, uint32_t first, struct error *err)
+static int batch_write(struct chunk_reader *reader, const struct capture *capture,
+                       sqlite3_stmt *insert, struct slot *slots, uint32_t first, struct error *err)
 {
     sqlite3 *db = sqlite3_db_handle(insert);
     uint32_t count = MIN(capture->chunks.count - first, BATCH_CHUNKS);
 
     for (uint32_t i = 0; i < count; i++) {
         slots[i].size_bytes = capture->chunks.items[first + i].size_bytes;
-        if (vault_read_chunk(vault, first + i, slots[i].plain, err))
+        if (chunk_read(reader, first + i, slots[i].plain, err))
             return -1;
-        vault_discard(vault, first + i);
+        chunk_reader_discard(reader, first + i);
     }
     if (parallel_run(slot_pack, slots, count, BATCH_CHUNKS, err))
         return -1;
@@ -78,17 +78,17 @@ int chunks_write(const struct capture *capture, sqlite3 *db, struct error *err)
     struct progress progress = progress_new();
     struct slot *slots = zeroed_new(MIN(capture->chunks.count, BATCH_CHUNKS), sizeof *slots);
     sqlite3_stmt *insert = insert_prepare(db, "stored_chunk_data", 1, 1, err);
-    struct vault *vault = capture->chunks.count ? vault_open(capture, err) : NULL;
-    int rc = !slots ? error_memory(err) : insert && (vault || !capture->chunks.count) ? 0 : -1;
+    struct chunk_reader *reader = capture->chunks.count ? chunk_reader_open(capture, err) : NULL;
+    int rc = insert && (reader || !capture->chunks.count) ? 0 : -1;
 
     progress.verb = "storing";
-    progress.subject = "the capture";
+    progress.what = "the capture";
     for (uint32_t first = 0; !rc && first < capture->chunks.count; first += BATCH_CHUNKS) {
         progress_update(&progress, first, capture->chunks.count);
-        rc = batch_write(vault, capture, insert, slots, first, err);
+        rc = batch_write(reader, capture, insert, slots, first, err);
     }
     progress_clear(&progress);
-    vault_close(vault);
+    chunk_reader_close(reader);
     sqlite3_finalize(insert);
     free(slots);
     return rc;

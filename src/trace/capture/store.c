@@ -4,16 +4,30 @@
 
 #include "base/digest.h"
 #include "base/embed.h"
-#include "trace/database.h"
-#include "trace/tables.h"
+#include "base/text.h"
+#include "trace/store/database.h"
+#include "trace/store/tables.h"
 
 EMBED(capture_views_sql, "trace/capture/views.sql");
 EMBED(footprint_views_sql, "trace/capture/footprints.sql");
+
+/* A row for each region that was freed. It has a table of its own, which older traces lack. */
+struct free {
+    int64_t time_ns;
+    uint32_t region, blob;
+};
+
+struct frees {
+    ARRAY(struct free) rows;
+};
 
 /* clang-format off */
 #define NAMED STORED_NAMED
 #define FIELD STORED_FIELD
 #define TABLE(row, array) STORED_TABLE(capture, row, array)
+/* For a table that the format names otherwise than its structure. */
+#define NAMED_TABLE(name, row, array, columns) \
+    {name, offsetof(struct capture, array), sizeof(struct row), columns, LENGTH(columns)}
 
 static const struct column chunk_columns[] = {
     FIELD(chunk, size_bytes, U32),
@@ -51,43 +65,65 @@ static const struct column region_columns[] = {
     FIELD(region, name, U32),
 };
 
-static const struct column deed_columns[] = {
-    FIELD(deed, op, U32),
-    FIELD(deed, kind, U8),
-    FIELD(deed, reason, U32),
-    FIELD(deed, function, INDEX),
-    FIELD(deed, dynamic_shared_bytes, U32),
-    FIELD(deed, arguments, U32),
-    FIELD(deed, argument_bytes, U32),
-    FIELD(deed, attribute_count, U32),
-    NAMED("to_address", deed, to.address, I64),
-    NAMED("to_row_bytes", deed, to.row_bytes, I64),
-    NAMED("to_slice_bytes", deed, to.slice_bytes, I64),
-    NAMED("from_address", deed, from.address, I64),
-    NAMED("from_row_bytes", deed, from.row_bytes, I64),
-    NAMED("from_slice_bytes", deed, from.slice_bytes, I64),
-    FIELD(deed, width_bytes, I64),
-    NAMED("row_count", deed, rows, I64),
-    NAMED("slice_count", deed, slices, I64),
-    FIELD(deed, value, U32),
-    FIELD(deed, value_bytes, U32),
-    FIELD(deed, data, INDEX),
-    FIELD(deed, rewritten_ns, I64),
+static const struct column captured_op_columns[] = {
+    FIELD(captured_op, op, U32),
+    FIELD(captured_op, kind, U8),
+    FIELD(captured_op, reason, U32),
+    FIELD(captured_op, function, INDEX),
+    FIELD(captured_op, dynamic_shared_bytes, U32),
+    FIELD(captured_op, arguments, U32),
+    FIELD(captured_op, argument_bytes, U32),
+    FIELD(captured_op, attribute_count, U32),
+    NAMED("to_address", captured_op, to.address, I64),
+    NAMED("to_row_bytes", captured_op, to.row_bytes, I64),
+    NAMED("to_slice_bytes", captured_op, to.slice_bytes, I64),
+    NAMED("from_address", captured_op, from.address, I64),
+    NAMED("from_row_bytes", captured_op, from.row_bytes, I64),
+    NAMED("from_slice_bytes", captured_op, from.slice_bytes, I64),
+    FIELD(captured_op, width_bytes, I64),
+    NAMED("row_count", captured_op, rows, I64),
+    NAMED("slice_count", captured_op, slices, I64),
+    FIELD(captured_op, value, U32),
+    FIELD(captured_op, value_bytes, U32),
+    FIELD(captured_op, data, INDEX),
+    FIELD(captured_op, rewritten_ns, I64),
+    STORED_ADDED(captured_op, watched_ns, I64),
 };
 
 static const struct column frame_columns[] = {
-    FIELD(frame, deed, U32),
+    NAMED("deed", frame, captured_op, U32),
     FIELD(frame, function, U32),
     FIELD(frame, file, U32),
     FIELD(frame, line, U32),
 };
 
-static const struct column touch_columns[] = {
-    FIELD(touch, deed, U32),
-    FIELD(touch, address, I64),
-    FIELD(touch, size_bytes, I64),
-    FIELD(touch, access, U8),
-    FIELD(touch, exact, U8),
+static const struct column mem_access_columns[] = {
+    NAMED("deed", mem_access, captured_op, U32),
+    FIELD(mem_access, address, I64),
+    FIELD(mem_access, size_bytes, I64),
+    FIELD(mem_access, access, U8),
+    FIELD(mem_access, exact, U8),
+};
+
+static const struct column checkpoint_columns[] = {
+    NAMED("deed", checkpoint, captured_op, U32),
+    FIELD(checkpoint, address, I64),
+    FIELD(checkpoint, blob, U32),
+};
+
+static const struct column host_access_columns[] = {
+    STORED_ADDED(host_access, time_ns, I64),
+    NAMED("deed", host_access, captured_op, U32),
+    FIELD(host_access, address, I64),
+    FIELD(host_access, size_bytes, I64),
+    FIELD(host_access, access, U8),
+    FIELD(host_access, stack, INDEX),
+};
+
+static const struct column free_columns[] = {
+    FIELD(free, region, U32),
+    FIELD(free, time_ns, I64),
+    FIELD(free, blob, INDEX),
 };
 
 static const struct stored_table capture_tables[] = {
@@ -97,19 +133,30 @@ static const struct stored_table capture_tables[] = {
     TABLE(module, modules),
     TABLE(function, functions),
     TABLE(region, regions),
-    TABLE(deed, deeds),
+    NAMED_TABLE("stored_deed", captured_op, captured_ops, captured_op_columns),
     TABLE(frame, frames),
+    TABLE(host_access, host_accesses),
     {0},
 };
 
 static const struct stored_table footprint_tables[] = {
-    TABLE(touch, touches),
+    NAMED_TABLE("stored_touch", mem_access, mem_accesses, mem_access_columns),
+    {0},
+};
+
+static const struct stored_table checkpoint_tables[] = {
+    TABLE(checkpoint, checkpoints),
+    {0},
+};
+
+static const struct stored_table free_tables[] = {
+    STORED_TABLE(frees, free, rows),
     {0},
 };
 
 static const struct stored_words capture_words[] = {
     {"stored_region_kind", region_kind_names, REGION_KINDS},
-    {"stored_deed_kind", deed_kind_names, DEED_KINDS},
+    {"stored_deed_kind", captured_op_kind_names, CAPTURED_OP_KINDS},
     {0},
 };
 /* clang-format on */
@@ -137,6 +184,23 @@ static int arguments_write(const struct capture *capture, sqlite3 *db, struct er
     return rc;
 }
 
+static int frees_write(const struct capture *capture, sqlite3 *db, struct error *err)
+{
+    struct frees frees = {0};
+    int rc = 0;
+
+    array_each (region, &capture->regions) {
+        struct free row = {region->freed_ns, array_index(&capture->regions, region),
+                           region->at_free};
+
+        if (!rc && region->freed_ns)
+            array_push(&frees.rows, row);
+    }
+    rc = rc ? rc : tables_write(db, &frees, free_tables, err);
+    array_free(&frees.rows);
+    return rc;
+}
+
 int capture_write_footprints(const struct capture *capture, sqlite3 *db, struct error *err)
 {
     if (tables_write(db, capture, footprint_tables, err) ||
@@ -154,6 +218,7 @@ int capture_write(const struct capture *capture, sqlite3 *db, struct error *err)
     if (database_run(db, "begin", err) ||
         names_write(db, "stored_capture_name", &capture->names, err) ||
         words_write(db, capture_words, err) || tables_write(db, capture, capture_tables, err) ||
+        frees_write(capture, db, err) || tables_write(db, capture, checkpoint_tables, err) ||
         arguments_write(capture, db, err) || database_run(db, capture_views_sql, err) ||
         (capture->has_footprints && capture_write_footprints(capture, db, err)) ||
         chunks_write(capture, db, err))
@@ -172,7 +237,7 @@ static int arguments_read(struct capture *capture, sqlite3 *db, struct error *er
 
         if (digest_of(bytes, size).low != (uint64_t)sqlite3_column_int64(select, 0))
             rc = error_set(err, STATUS_INPUT, "its arguments are not those that were stored");
-        else if (array_reserve(&capture->bytes, size))
+        else if (array_try_reserve(&capture->bytes, size))
             rc = error_memory(err);
         else if (size)
             memcpy(capture->bytes.items, bytes, capture->bytes.count = size);
@@ -184,15 +249,41 @@ static int arguments_read(struct capture *capture, sqlite3 *db, struct error *er
     return rc;
 }
 
+static int frees_read(struct capture *capture, sqlite3 *db, struct error *err)
+{
+    struct frees frees = {0};
+    int rc = tables_read(&frees, db, free_tables, err);
+
+    for (uint32_t i = 0; !rc && i < frees.rows.count; i++) {
+        const struct free *row = &frees.rows.items[i];
+
+        if (row->region < capture->regions.count) {
+            capture->regions.items[row->region].freed_ns = row->time_ns;
+            capture->regions.items[row->region].at_free = row->blob;
+        } else {
+            rc = error_set(err, STATUS_INPUT, "free %u is not sound", i);
+        }
+    }
+    array_free(&frees.rows);
+    return rc;
+}
+
+int capture_complete(sqlite3 *db, struct error *err)
+{
+    return tables_complete(db, capture_tables, err);
+}
+
 static int capture_read(struct trace *trace, sqlite3 *db, const char *path, struct error *err)
 {
     struct capture *capture = trace->capture = zeroed_new(1, sizeof *capture);
 
-    if (!capture || !(capture->path = strdup(path)))
-        return error_memory(err);
+    capture->path = text_copy(path);
     capture->has_footprints = database_has_table(db, footprint_tables->name);
-    if (names_read(&capture->names, db, "stored_capture_name", err) ||
+    if (capture_complete(db, err) || names_read(&capture->names, db, "stored_capture_name", err) ||
         tables_read(capture, db, capture_tables, err) || arguments_read(capture, db, err) ||
+        (database_has_table(db, free_tables->name) && frees_read(capture, db, err)) ||
+        (database_has_table(db, checkpoint_tables->name) &&
+         tables_read(capture, db, checkpoint_tables, err)) ||
         (capture->has_footprints && tables_read(capture, db, footprint_tables, err)))
         return -1;
     capture_index_regions(capture);
@@ -209,6 +300,7 @@ int capture_load(struct trace *trace, sqlite3 *db, const char *path, struct erro
     trace->capture = NULL;
     if (damage.status != STATUS_INPUT)
         return error_pass(err, &damage);
-    error_prefix(&damage, "the capture in %s is damaged", path);
-    return (trace->capture_damage = strdup(damage.text)) ? 0 : error_memory(err);
+    error_prefix_kind(&damage, ERROR_CAPTURE, "the capture in %s is damaged", path);
+    trace->capture_damage = text_copy(damage.text);
+    return 0;
 }

@@ -20,3 +20,6 @@ int capture_load(struct trace *trace, sqlite3 *db, const char *path, struct erro
 
 /* Adds the chunks' bytes, for capture_write(). */
 int chunks_write(const struct capture *capture, sqlite3 *db, struct error *err);
+
+/* tables_complete() for a DB that has a capture. */
+int capture_complete(sqlite3 *db, struct error *err);

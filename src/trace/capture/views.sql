@@ -15,3 +15,8 @@ select r.id, (select text from stored_region_kind where id = r.kind) as kind,
     (select nullif(text, '') from stored_capture_name where id = r.name) as name,
     r.address, r.address + r.size_bytes as end_address, r.size_bytes as bytes
 from stored_region r;
+
+create view host_access as -- the host's accesses to the pinned memory of an op that it had launched
+select d.op as op_id, a.time_ns, a.address, a.size_bytes as bytes,
+    case a.access when 1 then 'read' else 'write' end as access
+from stored_host_access a join stored_deed d on d.id = a.deed;

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "trace/store.h"
+#include "trace/store/store.h"
 
 const struct stored_table *extension_table(enum event_table which)
 {

@@ -8,9 +8,11 @@
 #pragma once
 
 #include "base/json.h"
-#include "trace/schema.h"
+#include "trace/store/schema.h"
 
 #define EXTENSION_KEY "weir"
+/* The first key of one rank's export, which has no extension. */
+#define RANK_EXPORT_KEY "weir_rank"
 
 /* The tables whose rows are events. */
 enum event_table {

@@ -1,10 +1,9 @@
 #include "trace/export/gzip.h"
 
-#include <stdlib.h>
-
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include "base/array.h"
 #include "base/number.h"
 
 enum {
@@ -46,33 +45,23 @@ static ssize_t gzip_write(void *cookie, const char *bytes, size_t size)
     return (ssize_t)size;
 }
 
-static void gzip_free(struct gzip *gzip)
-{
-    deflateEnd(&gzip->stream);
-    free(gzip);
-}
-
 static int gzip_close(void *cookie)
 {
-    bool whole = gzip_drain(cookie, Z_FINISH);
+    struct gzip *gzip = cookie;
+    bool whole = gzip_drain(gzip, Z_FINISH);
 
-    gzip_free(cookie);
+    deflateEnd(&gzip->stream);
+    free(gzip);
     return whole ? 0 : EOF;
 }
 
 FILE *gzip_open(FILE *target)
 {
     const cookie_io_functions_t functions = {.write = gzip_write, .close = gzip_close};
-    struct gzip *gzip = calloc(1, sizeof *gzip);
-    FILE *stream = NULL;
+    struct gzip *gzip = zeroed_new(1, sizeof *gzip);
 
-    if (!gzip)
-        return NULL;
     gzip->target = target;
-    if (deflateInit2(&gzip->stream, LEVEL, Z_DEFLATED, GZIP_WINDOW_BITS, MAX_MEM_LEVEL,
-                     Z_DEFAULT_STRATEGY) == Z_OK)
-        stream = fopencookie(gzip, "w", functions);
-    if (!stream)
-        gzip_free(gzip);
-    return stream;
+    memory_check(deflateInit2(&gzip->stream, LEVEL, Z_DEFLATED, GZIP_WINDOW_BITS, MAX_MEM_LEVEL,
+                              Z_DEFAULT_STRATEGY) != Z_OK);
+    return memory_need(fopencookie(gzip, "w", functions));
 }

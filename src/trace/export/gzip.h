@@ -4,5 +4,5 @@
 #include <stdio.h>
 
 /* A stream that writes to TARGET as gzip. The caller closes it, which leaves TARGET open, and fails
- * if any write did. NULL when out of memory. */
+ * if any write did. */
 FILE *gzip_open(FILE *target);

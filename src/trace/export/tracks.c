@@ -8,10 +8,10 @@ enum {
 /* The scope of pids. That of a tid is its pid. */
 #define PIDS UINT64_MAX
 
-struct assignment {
+struct track_assigner {
     struct tracks *tracks;
     const struct trace *trace;
-    uint32_t *first[TRACK_KINDS]; /* for each subject, its first track or NONE */
+    uint32_t *first[TRACK_KINDS]; /* for each owner, its first track or NONE */
     struct map taken;             /* (scope, number) */
     uint32_t spare;
 };
@@ -39,51 +39,50 @@ bool slices_next(struct slices *slices)
     return true;
 }
 
-/* Takes WISH within SCOPE if it can be had, else a spare number. NONE when out of memory. */
-static uint32_t number_claim(struct assignment *work, uint64_t scope, int64_t wish)
+/* Takes WANTED within SCOPE if it can be had, else a spare number. */
+static uint32_t number_claim(struct track_assigner *assigner, uint64_t scope, int64_t wanted)
 {
-    while (wish < 0 || wish > INT32_MAX || map_get(&work->taken, scope, wish) != NONE)
-        wish = work->spare++;
-    return map_put(&work->taken, scope, wish, 0) ? NONE : (uint32_t)wish;
+    while (wanted < 0 || wanted > INT32_MAX || map_get(&assigner->taken, scope, wanted) != NONE)
+        wanted = assigner->spare++;
+    map_put(&assigner->taken, scope, wanted, 0);
+    return (uint32_t)wanted;
 }
 
-static int pids_claim(struct assignment *work)
+static void pids_claim(struct track_assigner *assigner)
 {
-    const struct trace *trace = work->trace;
-    uint32_t *processes = work->tracks->process_pids, *devices = work->tracks->device_pids;
+    const struct trace *trace = assigner->trace;
+    uint32_t *processes = assigner->tracks->process_pids, *devices = assigner->tracks->device_pids;
 
     for (uint32_t i = 0; i < trace->processes.count; i++)
-        if ((processes[i] = number_claim(work, PIDS, trace->processes.items[i].pid)) == NONE)
-            return -1;
+        processes[i] = number_claim(assigner, PIDS, trace->processes.items[i].pid);
     for (uint32_t i = 0; i < trace->devices.count; i++)
-        if ((devices[i] = number_claim(work, PIDS, trace->devices.items[i].ordinal)) == NONE)
-            return -1;
-    return 0;
+        devices[i] = number_claim(assigner, PIDS, trace->devices.items[i].ordinal);
 }
 
-/* Returns the new track's index, or NONE when out of memory. */
-static uint32_t track_add(struct assignment *work, enum track_kind kind, uint32_t subject,
+/* Returns the new track's index, or */
+static uint32_t track_add(struct track_assigner *assigner, enum track_kind kind, uint32_t owner,
                           uint32_t depth)
 {
-    const struct trace *trace = work->trace;
-    struct tracks *tracks = work->tracks;
+    const struct trace *trace = assigner->trace;
+    struct tracks *tracks = assigner->tracks;
     uint32_t pid;
-    int64_t wish = -1;
+    int64_t wanted = -1;
 
     if (kind == TRACK_THREAD) {
-        pid = tracks->process_pids[trace->threads.items[subject].process];
-        wish = trace->threads.items[subject].tid;
+        pid = tracks->process_pids[trace->threads.items[owner].process];
+        wanted = trace->threads.items[owner].tid;
     } else if (kind == TRACK_STREAM) {
-        pid = tracks->device_pids[trace->streams.items[subject].device];
-        wish = trace->streams.items[subject].id;
+        pid = tracks->device_pids[trace->streams.items[owner].device];
+        wanted = trace->streams.items[owner].id;
     } else {
-        pid = tracks->device_pids[subject];
+        pid = tracks->device_pids[owner];
     }
 
-    uint32_t tid = number_claim(work, pid, wish);
-    struct track track = {(int32_t)pid, (int32_t)tid, kind, subject, depth, .next = NONE};
+    uint32_t tid = number_claim(assigner, pid, wanted);
+    struct track track = {(int32_t)pid, (int32_t)tid, kind, owner, depth, .next = NONE};
 
-    return tid == NONE || array_push(&tracks->all, track) ? NONE : tracks->all.count - 1;
+    array_push(&tracks->all, track);
+    return tracks->all.count - 1;
 }
 
 /* Only on the host does a slice within another belong under it. */
@@ -96,28 +95,29 @@ static bool track_has_room(struct track *track, int64_t start_ns, int64_t end_ns
     return !open->count || (track->kind == TRACK_THREAD && end_ns <= open->items[open->count - 1]);
 }
 
-/* Returns the first track of SUBJECT that has room, or NONE when out of memory. */
-static uint32_t slice_place(struct assignment *work, enum track_kind kind, uint32_t subject,
+/* Returns the first track of OWNER that has room, or */
+static uint32_t slice_place(struct track_assigner *assigner, enum track_kind kind, uint32_t owner,
                             int64_t start_ns, int64_t end_ns)
 {
-    uint32_t at = work->first[kind][subject];
+    uint32_t at = assigner->first[kind][owner];
 
     if (at == NONE)
-        at = work->first[kind][subject] = track_add(work, kind, subject, 0);
-    while (at != NONE) {
-        struct track *track = &work->tracks->all.items[at];
+        at = assigner->first[kind][owner] = track_add(assigner, kind, owner, 0);
+    for (;;) {
+        struct track *track = &assigner->tracks->all.items[at];
 
-        if (track_has_room(track, start_ns, end_ns) || track->depth == MOST_DEPTH)
-            return array_push(&track->open_ns, end_ns) ? NONE : at;
+        if (track_has_room(track, start_ns, end_ns) || track->depth == MOST_DEPTH) {
+            array_push(&track->open_ns, end_ns);
+            return at;
+        }
 
         uint32_t next = track->next;
 
         if (next == NONE)
-            next = track_add(work, kind, subject, track->depth + 1);
-        work->tracks->all.items[at].next = next;
+            next = track_add(assigner, kind, owner, track->depth + 1);
+        assigner->tracks->all.items[at].next = next;
         at = next;
     }
-    return NONE;
 }
 
 /* The stream whose device shows that CALL waits, or NONE. */
@@ -129,25 +129,23 @@ static uint32_t sync_stream(const struct trace *trace, const struct call *call)
                                                         : call->stream;
 }
 
-static uint32_t call_place(struct assignment *work, uint32_t index)
+static uint32_t call_place(struct track_assigner *assigner, uint32_t index)
 {
-    const struct call *call = &work->trace->calls.items[index];
-    uint32_t stream = sync_stream(work->trace, call);
+    const struct call *call = &assigner->trace->calls.items[index];
+    uint32_t stream = sync_stream(assigner->trace, call);
 
     if (stream != NONE) {
-        uint32_t device = work->trace->streams.items[stream].device;
-        uint32_t track = slice_place(work, TRACK_SYNC, device, call->start_ns, call->end_ns);
+        uint32_t device = assigner->trace->streams.items[stream].device;
 
-        if (track == NONE)
-            return NONE;
-        work->tracks->of_sync[index] = track;
+        assigner->tracks->of_sync[index] =
+            slice_place(assigner, TRACK_SYNC, device, call->start_ns, call->end_ns);
     }
-    return slice_place(work, TRACK_THREAD, call->thread, call->start_ns, call->end_ns);
+    return slice_place(assigner, TRACK_THREAD, call->thread, call->start_ns, call->end_ns);
 }
 
-static int slices_place(struct assignment *work)
+static void slices_place(struct track_assigner *assigner)
 {
-    const struct trace *trace = work->trace;
+    const struct trace *trace = assigner->trace;
 
     for (struct slices at = {.trace = trace}; slices_next(&at);) {
         uint32_t track;
@@ -155,39 +153,37 @@ static int slices_place(struct assignment *work)
         if (at.kind == SLICE_RANGE) {
             const struct annotation *range = &trace->annotations.items[at.index];
 
-            track = slice_place(work, TRACK_THREAD, range->thread, range->start_ns, range->end_ns);
+            track =
+                slice_place(assigner, TRACK_THREAD, range->thread, range->start_ns, range->end_ns);
         } else if (at.kind == SLICE_OP) {
             const struct op *op = &trace->ops.items[at.index];
 
-            track = slice_place(work, TRACK_STREAM, op->stream, op->start_ns, op->end_ns);
+            track = slice_place(assigner, TRACK_STREAM, op->stream, op->start_ns, op->end_ns);
         } else {
-            track = call_place(work, at.index);
+            track = call_place(assigner, at.index);
         }
-        if (track == NONE)
-            return -1;
-        work->tracks->of_slice[at.kind][at.index] = track;
+        assigner->tracks->of_slice[at.kind][at.index] = track;
     }
-    return 0;
 }
 
-int tracks_assign(struct tracks *tracks, const struct trace *trace)
+void tracks_assign(struct tracks *tracks, const struct trace *trace)
 {
-    struct assignment work = {.tracks = tracks, .trace = trace, .spare = FIRST_SPARE};
-    bool room = (tracks->of_slice[SLICE_RANGE] = indexes_new(trace->annotations.count)) &&
-                (tracks->of_slice[SLICE_CALL] = indexes_new(trace->calls.count)) &&
-                (tracks->of_slice[SLICE_OP] = indexes_new(trace->ops.count)) &&
-                (tracks->of_sync = indexes_new(trace->calls.count)) &&
-                (tracks->process_pids = indexes_new(trace->processes.count)) &&
-                (tracks->device_pids = indexes_new(trace->devices.count)) &&
-                (work.first[TRACK_THREAD] = indexes_new(trace->threads.count)) &&
-                (work.first[TRACK_STREAM] = indexes_new(trace->streams.count)) &&
-                (work.first[TRACK_SYNC] = indexes_new(trace->devices.count));
-    int rc = room && !pids_claim(&work) ? slices_place(&work) : -1;
+    struct track_assigner assigner = {.tracks = tracks, .trace = trace, .spare = FIRST_SPARE};
 
+    tracks->of_slice[SLICE_RANGE] = indexes_new(trace->annotations.count);
+    tracks->of_slice[SLICE_CALL] = indexes_new(trace->calls.count);
+    tracks->of_slice[SLICE_OP] = indexes_new(trace->ops.count);
+    tracks->of_sync = indexes_new(trace->calls.count);
+    tracks->process_pids = indexes_new(trace->processes.count);
+    tracks->device_pids = indexes_new(trace->devices.count);
+    assigner.first[TRACK_THREAD] = indexes_new(trace->threads.count);
+    assigner.first[TRACK_STREAM] = indexes_new(trace->streams.count);
+    assigner.first[TRACK_SYNC] = indexes_new(trace->devices.count);
+    pids_claim(&assigner);
+    slices_place(&assigner);
     for (int kind = 0; kind < TRACK_KINDS; kind++)
-        free(work.first[kind]);
-    map_free(&work.taken);
-    return rc;
+        free(assigner.first[kind]);
+    map_free(&assigner.taken);
 }
 
 void tracks_free(struct tracks *tracks)

@@ -32,9 +32,9 @@ enum track_kind {
 struct track {
     int32_t pid, tid;
     enum track_kind kind;
-    uint32_t subject;   /* the thread, stream or device */
-    uint32_t depth;     /* 0 for the subject's first track */
-    uint32_t next;      /* the subject's next track, or NONE */
+    uint32_t owner;     /* the thread, stream or device */
+    uint32_t depth;     /* 0 for the owner's first track */
+    uint32_t next;      /* the owner's next track, or NONE */
     time_array open_ns; /* the ends of the slices that were open last, outermost first */
 };
 
@@ -46,6 +46,6 @@ struct tracks {
     uint32_t *process_pids, *device_pids;
 };
 
-/* O(n). Returns -1 when out of memory. Free the zeroed TRACKS that this fills either way. */
-int tracks_assign(struct tracks *tracks, const struct trace *trace);
+/* Fills TRACKS, for the caller to free. O(n).  */
+void tracks_assign(struct tracks *tracks, const struct trace *trace);
 void tracks_free(struct tracks *tracks);

@@ -1,4 +1,14 @@
-/* Other tools' profiles, told apart by their content. */
+/* Imports the profiles of other tools. A file goes through these stages:
+ *
+ * 1. profile.c tells its format from its content, since names and extensions are unreliable.
+ * 2. A reader (kineto/, xla.c, nsys/) adds its rows to a builder (builder.h), as the file gives
+ * them.
+ * 3. finish.c normalises the times, links what the file states (link.h), and infers the rest
+ *    (infer/). These stages are shared, so that a new format needs only a reader.
+ * 4. If there are several files, ranks/ joins them on one clock.
+ *
+ * Real profiles are often damaged, so every stage keeps what it can and counts what it drops,
+ * repairs or infers (anomalies.h). */
 #pragma once
 
 #include "base/warnings.h"
@@ -8,13 +18,3 @@
  * free. Each is a profile, a weir trace, a folder of them, or "-" for standard input. The trace has
  * no steps yet. A long import shows its progress if stderr is a terminal. */
 struct trace *trace_import(const char *const *paths, struct warnings *warnings, struct error *err);
-
-/* The files that trace_import() would look at: PATHS, with each folder's files in its place. */
-struct import_files {
-    ARRAY(char *) paths;   /* ends in NULL */
-    ARRAY(bool) in_folder; /* for each path */
-};
-
-/* Free FILES whether or not this fails. */
-int import_files_list(struct import_files *files, const char *const *paths, struct error *err);
-void import_files_free(struct import_files *files);

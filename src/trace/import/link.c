@@ -1,16 +1,15 @@
-/* Ties together what a profile states: ops to their launches, waits to their streams and records.
- */
+#include "trace/import/link.h"
+
+#include <assert.h>
 #include <string.h>
 
 #include "base/number.h"
-#include "trace/import/draft.h"
-#include "trace/import/infer/infer.h"
-#include "trace/import/mute.h"
+#include "trace/import/stream_capture.h"
 
 struct linker {
-    struct draft *draft;
+    struct import_builder *builder;
     struct trace *trace;
-    struct clues *clues;
+    struct wait_hints *hints;
     uint32_t *by_correlation; /* the calls, by process, correlation and start */
     struct map renamed; /* (process, correlation of a call that was folded) to its outer call */
     struct map by_event, by_serial; /* (process, id) to the latest record */
@@ -34,10 +33,11 @@ static int call_compare(const void *left, const void *right)
 }
 
 /* Whether INNER, which starts no earlier, is OUTER once more. */
-static bool is_repeat(const struct draft *draft, const struct call *outer, const struct call *inner)
+static bool is_repeat(const struct import_builder *builder, const struct call *outer,
+                      const struct call *inner)
 {
-    const struct spelling *a = &draft->spellings.items[outer->name];
-    const struct spelling *b = &draft->spellings.items[inner->name];
+    const struct api_name *a = &builder->api_names.items[outer->name];
+    const struct api_name *b = &builder->api_names.items[inner->name];
     bool alike = a->canonical == b->canonical || (a->role == b->role && a->role != CALL_OTHER);
 
     if (inner->correlation && inner->correlation == outer->correlation)
@@ -47,35 +47,36 @@ static bool is_repeat(const struct draft *draft, const struct call *outer, const
 }
 
 /* Keeps each call once, under its canonical name. */
-static int calls_fold(struct linker *linker)
+static void calls_fold(struct linker *linker)
 {
     struct trace *trace = linker->trace;
     struct call *calls = trace->calls.items;
     uint32_t *outermost = indexes_new(trace->threads.count), kept = 0;
-    int rc = outermost ? 0 : -1;
 
-    for (uint32_t i = 0; !rc && i < trace->calls.count; i++) {
+    for (uint32_t i = 0; i < trace->calls.count; i++) {
         uint32_t *outer = &outermost[calls[i].thread];
 
-        if (*outer == NONE || !is_repeat(linker->draft, &calls[*outer], &calls[i])) {
+        if (*outer == NONE || !is_repeat(linker->builder, &calls[*outer], &calls[i])) {
             if (*outer == NONE || calls[i].end_ns >= calls[*outer].end_ns)
                 *outer = kept;
             calls[kept++] = calls[i];
-        } else if (calls[i].correlation != calls[*outer].correlation) {
-            rc = map_put(&linker->renamed, process_of(trace, &calls[i]), calls[i].correlation,
-                         *outer);
+            continue;
+        }
+        if (calls[*outer].stack == NONE)
+            calls[*outer].stack = calls[i].stack;
+        if (calls[i].correlation != calls[*outer].correlation) {
+            map_put(&linker->renamed, process_of(trace, &calls[i]), calls[i].correlation, *outer);
         } else if (calls[i].role == CALL_OTHER &&
-                   !linker->draft->spellings.items[calls[i].name].driver) {
+                   !linker->builder->api_names.items[calls[i].name].driver) {
             /* Only the inner row tells that the call failed. */
             calls[*outer].role = CALL_OTHER;
         }
     }
-    linker->draft->flaws.counts[FLAW_CALL_TWICE] += trace->calls.count - kept;
+    linker->builder->anomalies.counts[ANOMALY_CALL_TWICE] += trace->calls.count - kept;
     trace->calls.count = kept;
     array_each (call, &trace->calls)
-        call->name = linker->draft->spellings.items[call->name].canonical;
+        call->name = linker->builder->api_names.items[call->name].canonical;
     free(outermost);
-    return rc;
 }
 
 static int correlation_compare(const void *left, const void *right, void *context)
@@ -90,24 +91,23 @@ static int correlation_compare(const void *left, const void *right, void *contex
                                             : COMPARE(i, j);
 }
 
-static int calls_index(struct linker *linker)
+static void calls_index(struct linker *linker)
 {
     uint32_t count = linker->trace->calls.count;
 
     free(linker->by_correlation);
     linker->by_correlation = indexes_new(count);
-    if (!linker->by_correlation)
-        return -1;
     for (uint32_t i = 0; i < count; i++)
         linker->by_correlation[i] = i;
     qsort_r(linker->by_correlation, count, sizeof(uint32_t), correlation_compare, linker->trace);
-    return 0;
 }
 
 /* Whether call INDEX sorts no later than a call with these fields would. */
 static bool sorts_within(const struct trace *trace, uint32_t index, uint32_t process,
                          int64_t correlation, int64_t start_ns)
 {
+    assert(trace->calls.items && index < trace->calls.count);
+
     const struct call *call = &trace->calls.items[index];
     int order = COMPARE(process_of(trace, call), process);
 
@@ -157,64 +157,62 @@ static uint32_t call_before(const struct linker *linker, uint32_t process, int64
 }
 
 /* Gives each stream wait that was logged only on the GPU's side a call, on the thread of the call
- * before it. Returns how many it appended, or -1. */
-static int64_t missing_waits_add(struct linker *linker)
+ * before it. Returns how many it appended. */
+static uint32_t missing_waits_add(struct linker *linker)
 {
-    struct draft *draft = linker->draft;
+    struct import_builder *builder = linker->builder;
     ARRAY(struct call) added = {0};
-    int rc = 0;
 
-    array_each (note, &draft->notes) {
-        if (rc || !note->is_stream_wait || note->correlation <= 0 ||
-            call_find(linker, note->process, note->correlation, note->start_ns) != NONE)
+    array_each (sync, &builder->syncs) {
+        if (!sync->is_stream_wait || sync->correlation <= 0 ||
+            call_find(linker, sync->process, sync->correlation, sync->start_ns) != NONE)
             continue;
 
-        uint32_t before = call_before(linker, note->process, note->correlation);
+        uint32_t before = call_before(linker, sync->process, sync->correlation);
         struct call call = CALL_BLANK;
 
         if (before == NONE)
             continue;
-        call.start_ns = note->start_ns;
-        call.end_ns = note->end_ns;
-        call.correlation = note->correlation;
+        call.start_ns = sync->start_ns;
+        call.end_ns = sync->end_ns;
+        call.correlation = sync->correlation;
         call.thread = linker->trace->calls.items[before].thread;
         call.name = names_add(&linker->trace->names, "cudaStreamWaitEvent");
-        rc = array_push(&added, call);
+        array_push(&added, call);
     }
     array_each (call, &added)
-        rc = rc ? rc : draft_add_call(draft, *call, false);
-    draft->flaws.counts[FLAW_WAIT_WITHOUT_CALL] += added.count;
+        builder_add_call(builder, *call, false);
+    builder->anomalies.counts[ANOMALY_WAIT_WITHOUT_CALL] += added.count;
 
     uint32_t count = added.count;
 
     array_free(&added);
-    return rc ? -1 : (int64_t)count;
+    return count;
 }
 
-static int calls_settle(struct linker *linker)
+static void calls_prepare(struct linker *linker)
 {
     array_sort(&linker->trace->calls, call_compare);
-    if (calls_index(linker))
-        return -1;
+    calls_index(linker);
 
-    int64_t added = missing_waits_add(linker);
+    uint32_t added = missing_waits_add(linker);
     uint32_t count = linker->trace->calls.count;
 
-    if (added > 0)
+    if (added)
         array_sort(&linker->trace->calls, call_compare);
-    if (added < 0 || calls_fold(linker))
-        return -1;
-    return added || count != linker->trace->calls.count ? calls_index(linker) : 0;
+    calls_fold(linker);
+    if (added || count != linker->trace->calls.count)
+        calls_index(linker);
 }
 
 /* ROCm 6 logs a kernel's grid and a copy's size with the call. */
-static int shape_complete(struct linker *linker, struct op *op, uint32_t process)
+static void shape_complete(struct linker *linker, struct op *op, uint32_t process)
 {
     struct trace *trace = linker->trace;
-    uint32_t given = map_get(&linker->draft->launch_shapes, process, op->correlation);
+    uint32_t given = map_get(&linker->builder->launch_shapes, process, op->correlation);
 
     if (given == NONE)
-        return 0;
+        return;
 
     struct shape shape = trace->shapes.items[op->shape];
     const struct shape *from = &trace->shapes.items[given];
@@ -228,13 +226,12 @@ static int shape_complete(struct linker *linker, struct op *op, uint32_t process
     if (op->kind != OP_KERNEL && !shape.bytes)
         shape.bytes = from->bytes;
     op->shape = trace_add_shape(trace, &shape);
-    return op->shape == NONE ? -1 : 0;
 }
 
-static int ops_link(struct linker *linker)
+static void ops_link(struct linker *linker)
 {
     struct trace *trace = linker->trace;
-    int64_t *flaws = linker->draft->flaws.counts;
+    int64_t *anomalies = linker->builder->anomalies.counts;
 
     array_each (op, &trace->ops) {
         uint32_t process = op_process(trace, op);
@@ -248,137 +245,156 @@ static int ops_link(struct linker *linker)
             call->role = strstr(trace_name(trace, call->name), "GraphLaunch") ? CALL_GRAPH_LAUNCH
                                                                               : CALL_LAUNCH;
         if (!call || !call_launches(call)) {
-            flaws[FLAW_OP_WITHOUT_CALL]++;
+            anomalies[ANOMALY_OP_WITHOUT_CALL]++;
             continue;
         }
         op->call = index;
-        flaws[FLAW_OP_BEFORE_CALL] += op->start_ns < call->start_ns;
-        if (shape_complete(linker, op, process))
-            return -1;
+        anomalies[ANOMALY_OP_BEFORE_CALL] += op->start_ns < call->start_ns;
+        shape_complete(linker, op, process);
     }
-    return 0;
 }
 
-/* Stream ids are unique in a process, and an awaited stream may be on another device than NOTE. */
-static int stream_resolve(struct linker *linker, const struct sync_note *note, int64_t id,
-                          uint32_t *stream)
+/* A profiler whose buffers are full drops ops, and keeps their launches. Copies and sets do not
+ * count, as one of no bytes has no op either. The last launches may just have been waiting. */
+static void lost_ops_count(struct import_builder *builder)
 {
-    struct draft *draft = linker->draft;
-    uint32_t device = map_get(&draft->devices, note->process, note->ordinal);
+    const struct trace *trace = builder->trace;
+    bool *has_op = zeroed_new(trace->calls.count, sizeof *has_op);
+    bool *went_on = zeroed_new(trace->processes.count, sizeof *went_on);
 
-    *stream = NONE;
+    array_each (op, &trace->ops)
+        if (op->call != NONE)
+            has_op[op->call] = true;
+    for (uint32_t i = trace->calls.count; i--;) {
+        const struct call *call = &trace->calls.items[i];
+        bool *done = &went_on[process_of(trace, call)];
+
+        if (has_op[i] || call->role == CALL_DEVICE_SYNC || call->role == CALL_STREAM_SYNC)
+            *done = true;
+        else if (call_launches(call) && strstr(trace_name(trace, call->name), "Launch"))
+            builder->anomalies.counts[*done ? ANOMALY_LOST_OP : ANOMALY_UNFINISHED_LAUNCH]++;
+    }
+    free(has_op);
+    free(went_on);
+}
+
+/* Stream ids are unique in a process, and an awaited stream may be on another device than SYNC. */
+static uint32_t stream_resolve(struct linker *linker, const struct sync_activity *sync, int64_t id)
+{
     if (id == UNKNOWN)
-        return 0;
-    if (device != NONE)
-        *stream = draft_find_stream(draft, device, note->context, id);
-    if (*stream == NONE)
-        *stream = map_get(&draft->streams_by_id, note->process, id);
-    if (*stream != NONE || note->ordinal == UNKNOWN)
-        return 0;
-    device = draft_device(draft, note->process, note->ordinal);
-    *stream = draft_stream(draft, device, note->context, id);
-    return *stream == NONE ? -1 : 0;
+        return NONE;
+
+    struct import_builder *builder = linker->builder;
+    uint32_t device = map_get(&builder->devices, sync->process, sync->ordinal);
+    uint32_t stream =
+        device == NONE ? NONE : builder_find_stream(builder, device, sync->context, id);
+
+    if (stream == NONE)
+        stream = map_get(&builder->streams_by_id, sync->process, id);
+    if (stream != NONE || sync->ordinal == UNKNOWN)
+        return stream;
+    return builder_stream(builder, builder_device(builder, sync->process, sync->ordinal),
+                          sync->context, id);
 }
 
-static int record_link(struct linker *linker, const struct sync_note *note, uint32_t call)
+static void record_link(struct linker *linker, const struct sync_activity *sync, uint32_t call)
 {
-    if (note->event != UNKNOWN && map_put(&linker->by_event, note->process, note->event, call))
-        return -1;
-    if (note->serial != UNKNOWN && map_put(&linker->by_serial, note->process, note->serial, call))
-        return -1;
-    return stream_resolve(linker, note, note->stream, &linker->trace->calls.items[call].stream);
+    if (sync->event != UNKNOWN)
+        map_put(&linker->by_event, sync->process, sync->event, call);
+    if (sync->serial != UNKNOWN)
+        map_put(&linker->by_serial, sync->process, sync->serial, call);
+    linker->trace->calls.items[call].stream = stream_resolve(linker, sync, sync->stream);
 }
 
-/* Binds a wait, sync or query to its record, and leaves a clue for what is still open. */
-static int event_link(struct linker *linker, const struct sync_note *note, uint32_t index)
+/* Binds a wait, sync or query to its record, and leaves a hint for what is still open. */
+static void event_link(struct linker *linker, const struct sync_activity *sync, uint32_t index)
 {
     struct call *calls = linker->trace->calls.items, *call = &calls[index];
-    struct clue clue = {.call = index, .event = note->event, .after = NONE};
-    uint32_t record = call_find(linker, note->process, note->source_correlation, call->start_ns);
+    struct wait_hint hint = {.call = index, .event = sync->event, .after = NONE};
+    uint32_t record = call_find(linker, sync->process, sync->source_correlation, call->start_ns);
 
-    if (stream_resolve(linker, note, note->source_stream, &clue.source))
-        return -1;
+    hint.source = stream_resolve(linker, sync, sync->source_stream);
     if (record == NONE)
-        record = map_get(&linker->by_serial, note->process, note->serial);
+        record = map_get(&linker->by_serial, sync->process, sync->serial);
     if (record == NONE)
-        record = map_get(&linker->by_event, note->process, note->event);
+        record = map_get(&linker->by_event, sync->process, sync->event);
     if (record < index && calls[record].role == CALL_RECORD) {
         call->record = record;
         if (calls[record].stream == NONE)
-            calls[record].stream = clue.source;
-    } else if (note->source_correlation > 0 && note->source_correlation < note->correlation) {
-        clue.after = call_before(linker, note->process, note->source_correlation);
+            calls[record].stream = hint.source;
+    } else if (sync->source_correlation > 0 && sync->source_correlation < sync->correlation) {
+        hint.after = call_before(linker, sync->process, sync->source_correlation);
         /* With no call before it, the record came before all that the profile holds. */
-        if (clue.after >= index)
-            clue =
-                (struct clue){.call = index, .event = note->event, .after = NONE, .source = NONE};
+        if (hint.after >= index)
+            hint = (struct wait_hint){
+                .call = index, .event = sync->event, .after = NONE, .source = NONE};
     }
-    if (note->serial != UNKNOWN) {
-        clue.event = note->serial;
-        linker->clues->count_records = true;
+    if (sync->serial != UNKNOWN) {
+        hint.event = sync->serial;
+        linker->hints->count_records = true;
     }
-    return array_push(&linker->clues->list, clue);
+    array_push(&linker->hints->list, hint);
 }
 
-struct placed_note {
-    uint32_t call, note;
+struct placed_sync {
+    uint32_t call, sync;
 };
 
 static int placed_compare(const void *left, const void *right)
 {
-    const struct placed_note *a = left, *b = right;
+    const struct placed_sync *a = left, *b = right;
 
-    return a->call != b->call ? COMPARE(a->call, b->call) : COMPARE(a->note, b->note);
+    return a->call != b->call ? COMPARE(a->call, b->call) : COMPARE(a->sync, b->sync);
 }
 
-static int notes_link(struct linker *linker)
+static void syncs_link(struct linker *linker)
 {
-    struct draft *draft = linker->draft;
+    struct import_builder *builder = linker->builder;
     struct trace *trace = linker->trace;
     uint32_t device_count = trace->devices.count, previous = NONE;
     uint32_t *first_streams = indexes_new(device_count);
-    ARRAY(struct placed_note) placed = {0};
-    int rc = first_streams ? 0 : -1;
+    ARRAY(struct placed_sync) placed = {0};
 
-    for (uint32_t i = trace->streams.count; !rc && i--;)
+    for (uint32_t i = trace->streams.count; i--;)
         first_streams[trace->streams.items[i].device] = i;
-    array_each (note, &draft->notes) {
-        uint32_t call = call_find(linker, note->process, note->correlation, note->end_ns);
+    array_each (sync, &builder->syncs) {
+        uint32_t call = call_find(linker, sync->process, sync->correlation, sync->end_ns);
 
-        if (call != NONE && !rc)
-            rc = array_push(&placed, (struct placed_note){call, array_index(&draft->notes, note)});
+        if (call != NONE)
+            array_push(&placed, (struct placed_sync){call, array_index(&builder->syncs, sync)});
     }
     array_sort(&placed, placed_compare);
-    for (uint32_t i = 0; !rc && i < placed.count; previous = placed.items[i++].call) {
-        const struct sync_note *note = &draft->notes.items[placed.items[i].note];
+    for (uint32_t i = 0; i < placed.count; previous = placed.items[i++].call) {
+        const struct sync_activity *sync = &builder->syncs.items[placed.items[i].sync];
         uint32_t index = placed.items[i].call;
-        uint32_t device = map_get(&draft->devices, note->process, note->ordinal);
+        uint32_t device = map_get(&builder->devices, sync->process, sync->ordinal);
         struct call *call = &trace->calls.items[index];
         enum call_role role = index == previous ? CALL_OTHER : call->role;
 
         if (role == CALL_STREAM_WAIT || role == CALL_STREAM_SYNC || role == CALL_STREAM_QUERY)
-            rc = stream_resolve(linker, note, note->stream, &call->stream);
+            call->stream = stream_resolve(linker, sync, sync->stream);
         if (role == CALL_RECORD)
-            rc = record_link(linker, note, index);
+            record_link(linker, sync, index);
         else if (role == CALL_DEVICE_SYNC && device < device_count)
             call->stream = first_streams[device]; /* which stands for its device */
         else if (role == CALL_STREAM_WAIT || role == CALL_EVENT_SYNC || role == CALL_EVENT_QUERY)
-            rc = rc ? rc : event_link(linker, note, index);
+            event_link(linker, sync, index);
     }
     free(first_streams);
     array_free(&placed);
-    return rc;
 }
 
-int draft_link(struct draft *draft, struct clues *clues)
+void builder_link(struct import_builder *builder, struct wait_hints *hints)
 {
-    struct linker linker = {.draft = draft, .trace = draft->trace, .clues = clues};
-    int rc = calls_settle(&linker) || ops_link(&linker) || stream_captures_mute(draft->trace) ||
-             notes_link(&linker);
+    struct linker linker = {.builder = builder, .trace = builder->trace, .hints = hints};
 
+    calls_prepare(&linker);
+    ops_link(&linker);
+    captured_calls_exclude(builder->trace);
+    lost_ops_count(builder);
+    syncs_link(&linker);
     free(linker.by_correlation);
     map_free(&linker.renamed);
     map_free(&linker.by_event);
     map_free(&linker.by_serial);
-    return rc ? error_memory(draft->err) : 0;
 }

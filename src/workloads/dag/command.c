@@ -34,7 +34,7 @@ enum {
     OPTION_JSON,
 };
 
-struct options {
+struct dag_arguments {
     struct dag_options dag;
     int steps, words;
     bool dry_run, json;
@@ -42,7 +42,7 @@ struct options {
 
 static error_t option_parse(int key, char *arg, struct argp_state *state)
 {
-    struct options *options = state->input;
+    struct dag_arguments *options = state->input;
 
     switch (key) {
     case OPTION_SEED:
@@ -52,7 +52,7 @@ static error_t option_parse(int key, char *arg, struct argp_state *state)
         options->dag.shape = option_choice(state, "--shape", arg, shape_names);
         return 0;
     case OPTION_STREAMS:
-        options->dag.lanes = option_integer(state, "--streams", arg, 2, DAG_LANES_MAX);
+        options->dag.streams = option_integer(state, "--streams", arg, 2, DAG_STREAMS_MAX);
         return 0;
     case OPTION_NODES:
         options->dag.nodes = option_integer(state, "--nodes", arg, 2, 100000);
@@ -108,7 +108,8 @@ static const struct argp argp = {
 
 static void node_print(const struct dag *dag, const struct dag_node *node)
 {
-    printf("%u: %s on lane %d", array_index(&dag->nodes, node), kind_names[node->kind], node->lane);
+    printf("%u: %s on stream %d", array_index(&dag->nodes, node), kind_names[node->kind],
+           node->stream);
     for (int i = 0; i < 2; i++)
         if (node->inputs[i] != NONE)
             printf(", reads b%u", node->inputs[i]);
@@ -121,12 +122,13 @@ static void node_print(const struct dag *dag, const struct dag_node *node)
 }
 
 /* OUTCOME is NULL for a dry run. */
-static void text_report(const struct options *options, const struct dag *dag,
+static void text_report(const struct dag_arguments *options, const struct dag *dag,
                         const struct dag_outcome *outcome)
 {
     printf("%s graph, seed %u: %u nodes on %d streams, %u waits, %u buffers\n",
-           shape_names[dag->options.shape], dag->options.seed, dag->nodes.count, dag->options.lanes,
-           dag->waits.count - (dag->omitted != NONE), dag->buffer_devices.count);
+           shape_names[dag->options.shape], dag->options.seed, dag->nodes.count,
+           dag->options.streams, dag->waits.count - (dag->omitted != NONE),
+           dag->buffer_devices.count);
     if (dag->omitted != NONE)
         printf("bug: node %u does not wait for node %u\n", dag->waits.items[dag->omitted].to,
                dag->waits.items[dag->omitted].from);
@@ -146,8 +148,8 @@ static void node_write(struct json *json, const struct dag *dag, const struct da
 {
     json_open_object(json, NULL);
     json_string(json, "kind", kind_names[node->kind]);
-    json_integer(json, "lane", node->lane);
-    json_integer(json, "device", dag_lane_device(dag, node->lane));
+    json_integer(json, "lane", node->stream);
+    json_integer(json, "device", dag_stream_device(dag, node->stream));
     json_open_array(json, "reads");
     for (int i = 0; i < 2; i++)
         if (node->inputs[i] != NONE)
@@ -165,7 +167,7 @@ static void node_write(struct json *json, const struct dag *dag, const struct da
     json_close_object(json);
 }
 
-static void json_report(const struct options *options, const struct dag *dag,
+static void json_report(const struct dag_arguments *options, const struct dag *dag,
                         const struct dag_outcome *outcome)
 {
     struct json json = {.out = stdout};
@@ -173,7 +175,7 @@ static void json_report(const struct options *options, const struct dag *dag,
     json_open_object(&json, NULL);
     json_string(&json, "shape", shape_names[dag->options.shape]);
     json_integer(&json, "seed", dag->options.seed);
-    json_integer(&json, "streams", dag->options.lanes);
+    json_integer(&json, "streams", dag->options.streams);
     json_integer(&json, "devices", dag->options.devices);
     if (outcome) {
         json_integer(&json, "steps", options->steps);
@@ -197,7 +199,7 @@ static void json_report(const struct options *options, const struct dag *dag,
     json_close_object(&json);
 }
 
-static int devices_choose(struct options *options, struct error *err)
+static int devices_choose(struct dag_arguments *options, struct error *err)
 {
     int count = options->dry_run ? 1 : gpu_count(options->dag.devices, err);
 
@@ -210,7 +212,8 @@ static int devices_choose(struct options *options, struct error *err)
 
 int workload_dag(int argc, char **argv, struct error *err)
 {
-    struct options options = {.dag = {.seed = 1, .bug = DAG_BUG_NONE}, .steps = 5, .words = 1024};
+    struct dag_arguments options = {
+        .dag = {.seed = 1, .bug = DAG_BUG_NONE}, .steps = 5, .words = 1024};
     struct dag dag = {0};
     struct dag_outcome outcome = {0};
     bool failed =

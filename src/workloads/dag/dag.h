@@ -1,4 +1,4 @@
-/* A seeded graph of GPU operations over lanes (streams), whose result the CPU can compute.
+/* A seeded graph of GPU operations over streams, whose result the CPU can compute.
  *
  * Nodes are listed in issue order, and read and write whole buffers, which are reused once freed.
  * Every value reaches the result, and a node waits only where nothing else orders it after a node
@@ -11,14 +11,14 @@
 #include "base/error.h"
 
 enum {
-    DAG_LANES_MAX = 32
+    DAG_STREAMS_MAX = 32
 };
 
 enum dag_shape {
     DAG_SHAPE_RANDOM,  /* kernels, uploads and copies, with many values alive at once */
-    DAG_SHAPE_CHAIN,   /* each kernel reads the last one's result, on another lane */
-    DAG_SHAPE_PAIRS,   /* a hand-over from every lane to every other */
-    DAG_SHAPE_JOINS,   /* kernels on two lanes feed one on a third */
+    DAG_SHAPE_CHAIN,   /* each kernel reads the last one's result, on another stream */
+    DAG_SHAPE_PAIRS,   /* a hand-over from every stream to every other */
+    DAG_SHAPE_JOINS,   /* kernels on two streams feed one on a third */
     DAG_SHAPE_UPLOADS, /* write, read, write, read on a staging buffer */
     DAG_SHAPE_ALL,
 };
@@ -33,9 +33,9 @@ struct dag_options {
     uint32_t seed;
     enum dag_shape shape;
     enum dag_bug bug;
-    int lanes;   /* 2 to DAG_LANES_MAX, or 0 for a seeded number from 8 */
+    int streams; /* 2 to DAG_STREAMS_MAX, or 0 for a seeded number from 8 */
     int nodes;   /* the length of a chain and the rough size of other shapes; 0 for a default */
-    int devices; /* lane i is on device i mod this */
+    int devices; /* stream i is on device i mod this */
 };
 
 enum dag_kind {
@@ -48,7 +48,7 @@ enum dag_kind {
 
 struct dag_node {
     enum dag_kind kind;
-    int lane;
+    int stream;
     uint32_t inputs[2], output; /* buffers, or NONE */
     uint32_t first_wait, wait_count;
     bool awaited; /* an event is recorded after it */
@@ -71,9 +71,9 @@ struct dag {
 int dag_generate(struct dag *dag, const struct dag_options *options, struct error *err);
 void dag_free(struct dag *dag);
 
-static inline int dag_lane_device(const struct dag *dag, int lane)
+static inline int dag_stream_device(const struct dag *dag, int stream)
 {
-    return lane % dag->options.devices;
+    return stream % dag->options.devices;
 }
 
 /* Makes a node's output differ from every other node's, and from its own in other steps. */

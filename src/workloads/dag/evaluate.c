@@ -1,5 +1,5 @@
 /* What a graph computes, on the CPU. */
-#include "kernels/workload_args.h"
+#include "kernels/workloads/workload_args.h"
 #include "workloads/dag/dag.h"
 
 uint32_t dag_salt(const struct dag *dag, uint32_t node, int step)
@@ -12,7 +12,7 @@ int dag_memory_new(struct dag_memory *memory, const struct dag *dag, uint32_t wo
 {
     size_t length = (size_t)dag->buffer_devices.count * words;
 
-    *memory = (struct dag_memory){zeroed_new(length + words, sizeof(uint32_t)), NULL, words};
+    *memory = (struct dag_memory){zeroed_try_new(length + words, sizeof(uint32_t)), NULL, words};
     if (!memory->buffers)
         return error_memory(err);
     memory->result = memory->buffers + length;

@@ -10,18 +10,18 @@ struct placed_node {
 };
 
 /* The arrays belong to the first GPU. */
-struct executor {
+struct dag_executor {
     const struct dag *dag;
     uint32_t words;
-    struct gpu gpus[DAG_DEVICES_MAX], *current;
-    struct lane lanes[DAG_LANES_MAX];
+    struct workload_gpu gpus[DAG_DEVICES_MAX], *current;
+    struct gpu_stream streams[DAG_STREAMS_MAX];
     uint32_t **buffers;
     struct placed_node *nodes;
 };
 
-static struct gpu *device_enter(struct executor *executor, int device)
+static struct workload_gpu *device_enter(struct dag_executor *executor, int device)
 {
-    struct gpu *gpu = &executor->gpus[device];
+    struct workload_gpu *gpu = &executor->gpus[device];
 
     if (gpu != executor->current)
         GPU(gpu, cuCtxSetCurrent, gpu->context);
@@ -29,10 +29,10 @@ static struct gpu *device_enter(struct executor *executor, int device)
     return gpu;
 }
 
-static int executor_open(struct executor *executor, struct error *err)
+static int executor_open(struct dag_executor *executor, struct error *err)
 {
     const struct dag *dag = executor->dag;
-    struct gpu *first = &executor->gpus[0];
+    struct workload_gpu *first = &executor->gpus[0];
     size_t size_bytes = executor->words * sizeof(uint32_t);
 
     for (int device = 0; device < dag->options.devices; device++)
@@ -42,14 +42,15 @@ static int executor_open(struct executor *executor, struct error *err)
     executor->nodes = gpu_host_memory(first, dag->nodes.count * sizeof *executor->nodes);
     if (!executor->buffers || !executor->nodes)
         return -1;
-    for (int lane = 0; lane < dag->options.lanes; lane++)
-        lane_open(&executor->lanes[lane], device_enter(executor, dag_lane_device(dag, lane)));
+    for (int stream = 0; stream < dag->options.streams; stream++)
+        stream_open(&executor->streams[stream],
+                    device_enter(executor, dag_stream_device(dag, stream)));
     for (uint32_t i = 0; i < dag->buffer_devices.count; i++)
         executor->buffers[i] =
             gpu_memory(device_enter(executor, dag->buffer_devices.items[i]), size_bytes);
     array_each (node, &dag->nodes) {
         struct placed_node *placed = &executor->nodes[array_index(&dag->nodes, node)];
-        struct gpu *gpu = device_enter(executor, dag_lane_device(dag, node->lane));
+        struct workload_gpu *gpu = device_enter(executor, dag_stream_device(dag, node->stream));
 
         if (node->awaited)
             placed->done = gpu_event(gpu, CU_EVENT_DISABLE_TIMING);
@@ -61,37 +62,37 @@ static int executor_open(struct executor *executor, struct error *err)
     return gpu_status(first);
 }
 
-static uint32_t *buffer_of(const struct executor *executor, uint32_t buffer)
+static uint32_t *buffer_of(const struct dag_executor *executor, uint32_t buffer)
 {
     return buffer == NONE ? NULL : executor->buffers[buffer];
 }
 
-static void node_issue(struct executor *executor, uint32_t index, int step)
+static void node_issue(struct dag_executor *executor, uint32_t index, int step)
 {
     const struct dag *dag = executor->dag;
     const struct dag_node *node = &dag->nodes.items[index];
     const struct placed_node *placed = &executor->nodes[index];
-    struct gpu *gpu = device_enter(executor, dag_lane_device(dag, node->lane));
-    struct lane *lane = &executor->lanes[node->lane];
+    struct workload_gpu *gpu = device_enter(executor, dag_stream_device(dag, node->stream));
+    struct gpu_stream *stream = &executor->streams[node->stream];
     uint32_t *out = buffer_of(executor, node->output), *a = buffer_of(executor, node->inputs[0]);
 
     for (uint32_t wait = node->first_wait; wait < node->first_wait + node->wait_count; wait++)
         if (wait != dag->omitted)
-            GPU(gpu, cuStreamWaitEvent, lane->stream,
+            GPU(gpu, cuStreamWaitEvent, stream->handle,
                 executor->nodes[dag->waits.items[wait].from].done, 0);
     if (node->kind == DAG_KERNEL)
-        LAUNCH(lane, dag_node, grid_by_element(executor->words), .out = out, .a = a,
+        LAUNCH(stream, dag_node, grid_by_element(executor->words), .out = out, .a = a,
                .b = buffer_of(executor, node->inputs[1]), .count = executor->words,
                .salt = dag_salt(dag, index, step));
     else
-        lane_copy(lane, out ? out : placed->host, a ? a : placed->host,
-                  executor->words * sizeof *out);
+        stream_copy(stream, out ? out : placed->host, a ? a : placed->host,
+                    executor->words * sizeof *out);
     if (node->awaited)
-        GPU(gpu, cuEventRecord, placed->done, lane->stream);
+        GPU(gpu, cuEventRecord, placed->done, stream->handle);
 }
 
 /* Returns the result, or NULL. */
-static const uint32_t *step_run(struct executor *executor, int step)
+static const uint32_t *step_run(struct dag_executor *executor, int step)
 {
     const struct dag *dag = executor->dag;
     uint32_t last = dag->nodes.count - 1;
@@ -103,7 +104,7 @@ static const uint32_t *step_run(struct executor *executor, int step)
     for (uint32_t i = 0; i <= last; i++)
         node_issue(executor, i, step);
 
-    int rc = lane_finish(&executor->lanes[dag->nodes.items[last].lane]);
+    int rc = stream_finish(&executor->streams[dag->nodes.items[last].stream]);
 
     range_close();
     return rc ? NULL : executor->nodes[last].host;
@@ -112,7 +113,7 @@ static const uint32_t *step_run(struct executor *executor, int step)
 int dag_execute(const struct dag *dag, int steps, uint32_t words, struct dag_outcome *outcome,
                 struct error *err)
 {
-    struct executor executor = {.dag = dag, .words = words};
+    struct dag_executor executor = {.dag = dag, .words = words};
     struct dag_memory expected = {0};
     int rc = -1;
 

@@ -4,87 +4,87 @@
 #include "workloads/dag/builder.h"
 
 enum {
-    SEEDED_LANES_MIN = 8,
+    SEEDED_STREAMS_MIN = 8,
     SEEDED_CHAIN_MAX = 1024,
     DEFAULT_NODES = 128,
 };
 
-struct generator {
-    struct builder builder;
+struct dag_generator {
+    struct dag_builder builder;
     struct random random;
-    int lanes;
+    int streams;
     int nodes;
 };
 
-static int lane_any(struct generator *generator)
+static int stream_any(struct dag_generator *generator)
 {
-    return (int)random_below(&generator->random, generator->lanes);
+    return (int)random_below(&generator->random, generator->streams);
 }
 
-/* A lane other than A, and other than B where there are enough. */
-static int lane_other(struct generator *generator, int a, int b)
+/* A stream other than A, and other than B where there are enough. */
+static int stream_other(struct dag_generator *generator, int a, int b)
 {
-    int lane;
+    int stream;
 
     do
-        lane = lane_any(generator);
-    while (lane == a || (lane == b && generator->lanes > 2));
-    return lane;
+        stream = stream_any(generator);
+    while (stream == a || (stream == b && generator->streams > 2));
+    return stream;
 }
 
-static enum dag_kind upload_any(struct generator *generator)
+static enum dag_kind upload_any(struct dag_generator *generator)
 {
     return random_below(&generator->random, 2) ? DAG_PINNED_UPLOAD : DAG_PAGEABLE_UPLOAD;
 }
 
 /* A kernel that is the last to read A and B. */
-static uint32_t consume(struct generator *generator, int lane, uint32_t a, uint32_t b)
+static uint32_t consume(struct dag_generator *generator, int stream, uint32_t a, uint32_t b)
 {
-    uint32_t value = builder_kernel(&generator->builder, lane, a, b);
+    uint32_t value = builder_kernel(&generator->builder, stream, a, b);
 
     builder_release(&generator->builder, a);
     builder_release(&generator->builder, b);
     return value;
 }
 
-static uint32_t chain_add(struct generator *generator, uint32_t value, int length)
+static uint32_t chain_add(struct dag_generator *generator, uint32_t value, int length)
 {
-    int lane = -1;
+    int stream = -1;
 
     for (int i = 0; i < length; i++) {
-        lane = lane_other(generator, lane, lane);
-        value = consume(generator, lane, value, NONE);
+        stream = stream_other(generator, stream, stream);
+        value = consume(generator, stream, value, NONE);
     }
     return value;
 }
 
-static uint32_t pairs_add(struct generator *generator, uint32_t value)
+static uint32_t pairs_add(struct dag_generator *generator, uint32_t value)
 {
-    for (int to = 0; to < generator->lanes; to++)
-        for (int from = 0; from < generator->lanes; from++)
+    for (int to = 0; to < generator->streams; to++)
+        for (int from = 0; from < generator->streams; from++)
             if (from != to)
                 value = consume(generator, to, consume(generator, from, NONE, NONE), value);
     return value;
 }
 
-static uint32_t joins_add(struct generator *generator, uint32_t value)
+static uint32_t joins_add(struct dag_generator *generator, uint32_t value)
 {
     for (int nodes = 0; nodes < generator->nodes; nodes += 3) {
-        int left = lane_any(generator);
-        int right = lane_other(generator, left, left);
+        int left = stream_any(generator);
+        int right = stream_other(generator, left, left);
         uint32_t left_value = consume(generator, left, value, NONE);
         uint32_t right_value = consume(generator, right, NONE, NONE);
 
-        value = consume(generator, lane_other(generator, left, right), left_value, right_value);
+        value = consume(generator, stream_other(generator, left, right), left_value, right_value);
     }
     return value;
 }
 
-static uint32_t staging_add(struct generator *generator, uint32_t value)
+static uint32_t staging_add(struct dag_generator *generator, uint32_t value)
 {
-    struct builder *builder = &generator->builder;
-    int writer = lane_any(generator);
-    int reader = lane_other(generator, writer, writer);
+    struct dag_builder *builder = &generator->builder;
+    int writer = stream_any(generator);
+    int reader = stream_other(generator, writer, writer);
     enum dag_kind kind = upload_any(generator);
     uint32_t staging = builder_upload(builder, writer, kind);
     uint32_t between = builder_kernel(builder, reader, staging, value);
@@ -94,7 +94,7 @@ static uint32_t staging_add(struct generator *generator, uint32_t value)
     return consume(generator, reader, staging, between);
 }
 
-static uint32_t uploads_add(struct generator *generator, uint32_t value)
+static uint32_t uploads_add(struct dag_generator *generator, uint32_t value)
 {
     for (int nodes = 0; nodes < generator->nodes; nodes += 4)
         value = staging_add(generator, value);
@@ -102,12 +102,12 @@ static uint32_t uploads_add(struct generator *generator, uint32_t value)
 }
 
 /* The values that a random graph can still read. */
-struct pool {
-    uint32_t values[DAG_LANES_MAX + 1];
+struct value_pool {
+    uint32_t values[DAG_STREAMS_MAX + 1];
     int count;
 };
 
-static uint32_t pool_take(struct generator *generator, struct pool *pool)
+static uint32_t pool_take(struct dag_generator *generator, struct value_pool *pool)
 {
     if (!pool->count)
         return NONE;
@@ -120,23 +120,23 @@ static uint32_t pool_take(struct generator *generator, struct pool *pool)
 }
 
 /* After VALUE was read: frees it, or leaves it for further readers. */
-static void pool_return(struct generator *generator, struct pool *pool, uint32_t value)
+static void pool_return(struct dag_generator *generator, struct value_pool *pool, uint32_t value)
 {
-    if (value != NONE && pool->count < generator->lanes && random_below(&generator->random, 3))
+    if (value != NONE && pool->count < generator->streams && random_below(&generator->random, 3))
         pool->values[pool->count++] = value;
     else
         builder_release(&generator->builder, value);
 }
 
-/* Makes one new value. The pool grows only while it has no more values than there are lanes. */
-static uint32_t random_step(struct generator *generator, struct pool *pool)
+/* Makes one new value. The pool grows only while it has no more values than there are streams. */
+static uint32_t random_step(struct dag_generator *generator, struct value_pool *pool)
 {
-    struct builder *builder = &generator->builder;
-    int lane = lane_any(generator);
+    struct dag_builder *builder = &generator->builder;
+    int stream = stream_any(generator);
     uint32_t choice = random_below(&generator->random, 16);
 
-    if (choice < 2 && pool->count <= generator->lanes)
-        return builder_upload(builder, lane, upload_any(generator));
+    if (choice < 2 && pool->count <= generator->streams)
+        return builder_upload(builder, stream, upload_any(generator));
 
     uint32_t a = pool_take(generator, pool);
 
@@ -145,35 +145,35 @@ static uint32_t random_step(struct generator *generator, struct pool *pool)
 
     uint32_t b = choice == 3 ? NONE : pool_take(generator, pool);
     uint32_t value =
-        choice == 3 ? builder_copy(builder, lane, a) : builder_kernel(builder, lane, a, b);
+        choice == 3 ? builder_copy(builder, stream, a) : builder_kernel(builder, stream, a, b);
 
     pool_return(generator, pool, a);
     pool_return(generator, pool, b);
     return value;
 }
 
-static uint32_t random_add(struct generator *generator, uint32_t value)
+static uint32_t random_add(struct dag_generator *generator, uint32_t value)
 {
-    struct builder *builder = &generator->builder;
+    struct dag_builder *builder = &generator->builder;
     uint32_t end = builder->dag->nodes.count + generator->nodes;
-    struct pool pool = {0};
+    struct value_pool pool = {0};
 
     builder->reuse_waits = true;
     value = staging_add(generator, value); /* so that either bug has a place */
-    while (!builder->failed && builder->dag->nodes.count + pool.count < end) {
+    while (builder->dag->nodes.count + pool.count < end) {
         pool.values[pool.count++] = value;
         value = random_step(generator, &pool);
     }
     while (pool.count) {
-        int lane = lane_any(generator);
+        int stream = stream_any(generator);
 
-        value = consume(generator, lane, value, pool_take(generator, &pool));
+        value = consume(generator, stream, value, pool_take(generator, &pool));
     }
     builder->reuse_waits = false;
     return value;
 }
 
-static void shapes_add(struct generator *generator, const struct dag_options *options)
+static void shapes_add(struct dag_generator *generator, const struct dag_options *options)
 {
     bool all = options->shape == DAG_SHAPE_ALL;
     int seeded_length = 2 + (int)random_below(&generator->random, SEEDED_CHAIN_MAX - 1);
@@ -216,18 +216,18 @@ static int bug_plant(struct dag *dag, struct random *random, struct error *err)
 
 int dag_generate(struct dag *dag, const struct dag_options *options, struct error *err)
 {
-    struct generator generator = {.builder = {.dag = dag},
-                                  .random = {options->seed},
-                                  .nodes = options->nodes ? options->nodes : DEFAULT_NODES};
-    uint32_t more_lanes = random_below(&generator.random, DAG_LANES_MAX - SEEDED_LANES_MIN + 1);
+    struct dag_generator generator = {.builder = {.dag = dag},
+                                      .random = {options->seed},
+                                      .nodes = options->nodes ? options->nodes : DEFAULT_NODES};
+    uint32_t more_streams =
+        random_below(&generator.random, DAG_STREAMS_MAX - SEEDED_STREAMS_MIN + 1);
 
-    generator.lanes = options->lanes ? options->lanes : SEEDED_LANES_MIN + (int)more_lanes;
+    generator.streams =
+        options->streams ? options->streams : SEEDED_STREAMS_MIN + (int)more_streams;
     *dag = (struct dag){.options = *options, .omitted = NONE};
-    dag->options.lanes = generator.lanes;
+    dag->options.streams = generator.streams;
     shapes_add(&generator, options);
     builder_free(&generator.builder);
-    if (generator.builder.failed)
-        return error_memory(err);
     return options->bug == DAG_BUG_NONE ? 0 : bug_plant(dag, &generator.random, err);
 }
 

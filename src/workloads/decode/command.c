@@ -1,11 +1,12 @@
-/* weir-workload decode: the twin of torch/decode.py, with no interpreter and so without its lock.
+/* weir-workload decode: the counterpart of torch/decode.py, with no interpreter and so without its
+ * lock.
  */
-#include "workloads/decode/trial.h"
+#include "workloads/decode/run.h"
 
 static const double CONTENTION_BELOW = 0.95; /* threads' throughput over processes' */
 
 static const char *const kind_names[] = {
-    [TEAM_THREADS] = "threads", [TEAM_PROCESSES] = "processes", NULL};
+    [WORKERS_AS_THREADS] = "threads", [WORKERS_AS_PROCESSES] = "processes", NULL};
 
 enum {
     OPTION_CONTEXT = OPTION_OWN,
@@ -16,16 +17,16 @@ enum {
     OPTION_COMPARE,
 };
 
-struct options {
+struct decode_arguments {
     struct decode_options decode;
     int workers;
-    enum team_kind kind;
+    enum worker_mode kind;
     bool compare;
 };
 
 static error_t option_parse(int key, char *arg, struct argp_state *state)
 {
-    struct options *options = state->input;
+    struct decode_arguments *options = state->input;
 
     switch (key) {
     case ARGP_KEY_INIT:
@@ -39,7 +40,7 @@ static error_t option_parse(int key, char *arg, struct argp_state *state)
         options->decode.graph = true;
         return 0;
     case OPTION_WORKERS:
-        options->workers = option_integer(state, "--workers", arg, 1, TEAM_MAX);
+        options->workers = option_integer(state, "--workers", arg, 1, WORKERS_MAX);
         return 0;
     case OPTION_AS:
         options->kind = option_choice(state, "--as", arg, kind_names);
@@ -79,27 +80,27 @@ static const struct argp argp = {
     .children = (const struct argp_child[]){{.argp = &run_argp}, {.argp = &model_argp}, {0}},
 };
 
-static void trial_print(const char *title, const struct trial *trial)
+static void decode_run_print(const char *title, const struct decode_run *run)
 {
     printf("%s: ", title);
-    figures_print(&trial->total);
-    for (int i = 0; i < trial->timing.workers; i++) {
-        printf("  worker %d on GPU %d: ", i, i % trial->options->devices);
-        figures_print(&trial->workers[i]);
+    figures_print(&run->total);
+    for (int i = 0; i < run->timing.workers; i++) {
+        printf("  worker %d on GPU %d: ", i, i % run->options->devices);
+        figures_print(&run->workers[i]);
     }
 }
 
 /* Writes members of the object that is open. */
-static void trial_write(const struct trial *trial, struct json *json)
+static void decode_run_write(const struct decode_run *run, struct json *json)
 {
-    figures_write(&trial->total, json);
-    json_string(json, "as", kind_names[trial->kind]);
+    figures_write(&run->total, json);
+    json_string(json, "as", kind_names[run->kind]);
     json_open_array(json, "workers");
-    for (int i = 0; i < trial->timing.workers; i++) {
+    for (int i = 0; i < run->timing.workers; i++) {
         json_open_object(json, NULL);
-        figures_write(&trial->workers[i], json);
-        json_integer(json, "device", i % trial->options->devices);
-        json_integer(json, "checksum", trial->checksums[i]);
+        figures_write(&run->workers[i], json);
+        json_integer(json, "device", i % run->options->devices);
+        json_integer(json, "checksum", run->checksums[i]);
         json_close_object(json);
     }
     json_close_array(json);
@@ -115,9 +116,9 @@ static void note_report(const char *note, struct json *json)
         printf("note: %s\n", note);
 }
 
-static void notes_report(const struct options *options, struct json *json)
+static void notes_report(const struct decode_arguments *options, struct json *json)
 {
-    bool processes = options->compare || options->kind == TEAM_PROCESSES;
+    bool processes = options->compare || options->kind == WORKERS_AS_PROCESSES;
 
     if (json)
         json_open_array(json, "notes");
@@ -133,21 +134,21 @@ enum {
     ONE,
     THREADS,
     PROCESSES,
-    TRIALS
+    RUNS
 };
 
-static void comparison_report(const struct trial trials[TRIALS], struct json *json)
+static void comparison_report(const struct decode_run runs[RUNS], struct json *json)
 {
-    static const char *const keys[TRIALS] = {"one", "threads", "processes"};
-    double threads_over_one = trials[THREADS].total.steps_per_s / trials[ONE].total.steps_per_s;
-    double processes_over_one = trials[PROCESSES].total.steps_per_s / trials[ONE].total.steps_per_s;
+    static const char *const keys[RUNS] = {"one", "threads", "processes"};
+    double threads_over_one = runs[THREADS].total.steps_per_s / runs[ONE].total.steps_per_s;
+    double processes_over_one = runs[PROCESSES].total.steps_per_s / runs[ONE].total.steps_per_s;
     double threads_over_processes = threads_over_one / processes_over_one;
     bool contention = threads_over_processes < CONTENTION_BELOW;
 
     if (json) {
-        for (int i = 0; i < TRIALS; i++) {
+        for (int i = 0; i < RUNS; i++) {
             json_open_object(json, keys[i]);
-            trial_write(&trials[i], json);
+            decode_run_write(&runs[i], json);
             json_close_object(json);
         }
         json_real(json, "threads_over_one", threads_over_one);
@@ -156,8 +157,8 @@ static void comparison_report(const struct trial trials[TRIALS], struct json *js
         json_boolean(json, "contention", contention);
         return;
     }
-    for (int i = 0; i < TRIALS; i++)
-        trial_print(i == ONE ? "one worker" : keys[i], &trials[i]);
+    for (int i = 0; i < RUNS; i++)
+        decode_run_print(i == ONE ? "one worker" : keys[i], &runs[i]);
     printf("threads / one worker:   %.2f\n", threads_over_one);
     printf("processes / one worker: %.2f\n", processes_over_one);
     printf("threads / processes:    %.2f\n", threads_over_processes);
@@ -168,53 +169,54 @@ static void comparison_report(const struct trial trials[TRIALS], struct json *js
                CONTENTION_BELOW);
 }
 
-static void results_report(const struct options *options, const struct trial trials[TRIALS],
-                           struct json *json)
+static void results_report(const struct decode_arguments *options,
+                           const struct decode_run runs[RUNS], struct json *json)
 {
     if (json)
         json_open_object(json, NULL);
     if (options->compare)
-        comparison_report(trials, json);
+        comparison_report(runs, json);
     else if (json)
-        trial_write(&trials[0], json);
+        decode_run_write(&runs[0], json);
     else
-        trial_print("total", &trials[0]);
+        decode_run_print("total", &runs[0]);
     notes_report(options, json);
     if (json)
         json_close_object(json);
 }
 
-/* Without --compare, there is only a first trial. */
-static int trials_run(const struct options *options, struct trial trials[TRIALS], struct error *err)
+/* Without --compare, there is only a first run. */
+static int runs_measure(const struct decode_arguments *options, struct decode_run runs[RUNS],
+                        struct error *err)
 {
     const struct decode_options *decode = &options->decode;
 
     if (!options->compare)
-        return trial_run(&trials[0], decode, options->kind, options->workers, err);
+        return decode_run_measure(&runs[0], decode, options->kind, options->workers, err);
     /* Processes come first, as the others start CUDA in this one. */
-    if (trial_run(&trials[PROCESSES], decode, TEAM_PROCESSES, options->workers, err) ||
-        trial_run(&trials[ONE], decode, TEAM_THREADS, 1, err))
+    if (decode_run_measure(&runs[PROCESSES], decode, WORKERS_AS_PROCESSES, options->workers, err) ||
+        decode_run_measure(&runs[ONE], decode, WORKERS_AS_THREADS, 1, err))
         return -1;
-    return trial_run(&trials[THREADS], decode, TEAM_THREADS, options->workers, err);
+    return decode_run_measure(&runs[THREADS], decode, WORKERS_AS_THREADS, options->workers, err);
 }
 
 int workload_decode(int argc, char **argv, struct error *err)
 {
-    struct options options = {
+    struct decode_arguments options = {
         .decode = {
             .run = {.steps = 200, .warmup = 20, .rounds = 1, .seed = 1},
             .sizes = {.hidden = 512, .layers = 8, .heads = 8, .batch = 32, .vocabulary = 32000},
             .context = 64,
             .devices = 1,
         }};
-    struct trial trials[TRIALS] = {0};
+    struct decode_run runs[RUNS] = {0};
     bool failed =
-        options_parse(&argp, argc, argv, &options, err) || trials_run(&options, trials, err);
+        options_parse(&argp, argc, argv, &options, err) || runs_measure(&options, runs, err);
 
     if (!failed)
-        results_report(&options, trials,
+        results_report(&options, runs,
                        options.decode.run.json ? &(struct json){.out = stdout} : NULL);
-    for (int i = 0; i < TRIALS; i++)
-        trial_close(&trials[i]);
+    for (int i = 0; i < RUNS; i++)
+        decode_run_close(&runs[i]);
     return failed ? -1 : STATUS_OK;
 }

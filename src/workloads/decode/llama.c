@@ -12,9 +12,9 @@ enum {
 
 static fp16 *normal_new(struct llama *llama, int64_t count, float mean, float deviation)
 {
-    fp16 *values = gpu_memory(llama->lane.gpu, count * sizeof *values);
+    fp16 *values = gpu_memory(llama->stream.gpu, count * sizeof *values);
 
-    LAUNCH(&llama->lane, fill_normal, grid_by_element(count), .halves = values, .count = count,
+    LAUNCH(&llama->stream, fill_normal, grid_by_element(count), .halves = values, .count = count,
            .mean = mean, .deviation = deviation, .seed = llama->next_seed++);
     return values;
 }
@@ -26,7 +26,7 @@ static fp16 *weight_new(struct llama *llama, int inputs, int outputs)
 
 static fp16 *rows_new(struct llama *llama, int columns)
 {
-    return gpu_memory(llama->lane.gpu, sizeof(fp16) * llama->sizes.batch * columns);
+    return gpu_memory(llama->stream.gpu, sizeof(fp16) * llama->sizes.batch * columns);
 }
 
 static void layer_open(struct llama *llama, struct llama_layer *layer)
@@ -49,7 +49,7 @@ static void layer_open(struct llama *llama, struct llama_layer *layer)
 
 static void state_open(struct llama *llama, uint32_t seed)
 {
-    struct gpu *gpu = llama->lane.gpu;
+    struct workload_gpu *gpu = llama->stream.gpu;
     struct random random = {seed};
     size_t tokens_bytes = llama->sizes.batch * sizeof(int32_t);
     int32_t *first_tokens = gpu_host_memory(gpu, tokens_bytes);
@@ -58,18 +58,18 @@ static void state_open(struct llama *llama, uint32_t seed)
         first_tokens[i] = (int32_t)random_below(&random, llama->sizes.vocabulary);
     llama->tokens = gpu_memory(gpu, tokens_bytes);
     llama->slot = gpu_memory(gpu, sizeof *llama->slot);
-    lane_copy(&llama->lane, llama->tokens, first_tokens, tokens_bytes);
-    lane_fill(&llama->lane, llama->slot, 0, sizeof *llama->slot);
+    stream_copy(&llama->stream, llama->tokens, first_tokens, tokens_bytes);
+    stream_fill(&llama->stream, llama->slot, 0, sizeof *llama->slot);
 }
 
-int llama_open(struct llama *llama, struct gpu *gpu, const struct model_sizes *sizes, int context,
-               uint32_t seed)
+int llama_open(struct llama *llama, struct workload_gpu *gpu, const struct model_sizes *sizes,
+               int context, uint32_t seed)
 {
     int hidden = sizes->hidden;
 
     *llama = (struct llama){.sizes = *sizes, .context = context, .next_seed = bits_mix(seed)};
-    lane_open(&llama->lane, gpu);
-    blas_attach(&llama->lane);
+    stream_open(&llama->stream, gpu);
+    blas_attach(&llama->stream);
     llama->embedding = normal_new(llama, (int64_t)sizes->vocabulary * hidden, 0, 1);
     llama->gain = normal_new(llama, hidden, 1, 0);
     llama->head = weight_new(llama, hidden, sizes->vocabulary);
@@ -97,23 +97,23 @@ static void linear(struct llama *llama, fp16 *out, const fp16 *x, const fp16 *we
     struct product product = product_linear(out, x, weight, llama->sizes.batch, inputs, outputs);
 
     product.half = true;
-    blas_multiply(&llama->lane, &product);
+    blas_multiply(&llama->stream, &product);
 }
 
 /* Adds `branch` to the residual stream, or with FIRST starts the stream with it, and leaves the
  * norm of the sum in `normed`. */
 static void residual_norm(struct llama *llama, const fp16 *gain, bool first)
 {
-    lane_norm(&llama->lane, &(struct norm_args){.kind = NORM_RMS,
-                                                .type = NORM_FP16,
-                                                .rows = llama->sizes.batch,
-                                                .hidden = llama->sizes.hidden,
-                                                .epsilon = RMS_NORM_EPSILON,
-                                                .x = llama->branch,
-                                                .residual = first ? NULL : llama->residual,
-                                                .gain = gain,
-                                                .out = llama->normed,
-                                                .sum = llama->residual});
+    stream_norm(&llama->stream, &(struct norm_args){.kind = NORM_RMS,
+                                                    .type = NORM_FP16,
+                                                    .rows = llama->sizes.batch,
+                                                    .hidden = llama->sizes.hidden,
+                                                    .epsilon = RMS_NORM_EPSILON,
+                                                    .x = llama->branch,
+                                                    .residual = first ? NULL : llama->residual,
+                                                    .gain = gain,
+                                                    .out = llama->normed,
+                                                    .sum = llama->residual});
 }
 
 static void attention_forward(struct llama *llama, const struct llama_layer *layer)
@@ -125,7 +125,7 @@ static void attention_forward(struct llama *llama, const struct llama_layer *lay
     linear(llama, llama->q, llama->normed, layer->q, hidden, hidden);
     linear(llama, llama->k, llama->normed, layer->k, hidden, hidden);
     linear(llama, llama->v, llama->normed, layer->v, hidden, hidden);
-    LAUNCH(&llama->lane, ring_attention,
+    LAUNCH(&llama->stream, ring_attention,
            grid_block_per_row((int64_t)llama->sizes.batch * heads, ATTENTION_THREADS),
            .out = llama->mixed, .keys = layer->keys, .values = layer->values,
            .scratch = llama->scores, .q = llama->q, .k = llama->k, .v = llama->v,
@@ -143,7 +143,7 @@ static void mlp_forward(struct llama *llama, const struct llama_layer *layer)
     residual_norm(llama, layer->mlp_gain, false);
     linear(llama, llama->gate, llama->normed, layer->gate, hidden, wide);
     linear(llama, llama->up, llama->normed, layer->up, hidden, wide);
-    LAUNCH(&llama->lane, silu_gate, grid_by_element(count), .gate = llama->gate, .up = llama->up,
+    LAUNCH(&llama->stream, silu_gate, grid_by_element(count), .gate = llama->gate, .up = llama->up,
            .count = count);
     linear(llama, llama->branch, llama->gate, layer->down, wide, hidden);
     range_close();
@@ -153,7 +153,7 @@ void llama_forward(struct llama *llama)
 {
     const struct model_sizes *sizes = &llama->sizes;
 
-    LAUNCH(&llama->lane, gather_rows, grid_by_element((int64_t)sizes->batch * sizes->hidden),
+    LAUNCH(&llama->stream, gather_rows, grid_by_element((int64_t)sizes->batch * sizes->hidden),
            .out = llama->branch, .table = llama->embedding, .tokens = llama->tokens,
            .rows = sizes->batch, .hidden = sizes->hidden);
     for (int i = 0; i < sizes->layers; i++) {
@@ -163,7 +163,7 @@ void llama_forward(struct llama *llama)
     range_open("head");
     residual_norm(llama, llama->gain, false);
     linear(llama, llama->logits, llama->normed, llama->head, sizes->hidden, sizes->vocabulary);
-    LAUNCH(&llama->lane, next_tokens, grid_block_per_row(sizes->batch, ARGMAX_THREADS),
+    LAUNCH(&llama->stream, next_tokens, grid_block_per_row(sizes->batch, ARGMAX_THREADS),
            .tokens = llama->tokens, .slot = llama->slot, .logits = llama->logits,
            .vocabulary = sizes->vocabulary, .context = llama->context);
     range_close();

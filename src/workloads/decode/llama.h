@@ -1,4 +1,4 @@
-/* A LLaMA-like decode step in fp16, on one lane. Attention sees a ring of the last tokens, which
+/* A LLaMA-like decode step in fp16, on one stream. Attention sees a ring of the last tokens, which
  * starts with random entries in place of a prompt. Errors stick, as in gpu.h. */
 #pragma once
 
@@ -22,7 +22,7 @@ struct llama_layer {
 struct llama {
     struct model_sizes sizes;
     int context;
-    struct lane lane;
+    struct gpu_stream stream;
     uint32_t next_seed;
     fp16 *embedding, *gain, *head;
     struct llama_layer *layers;
@@ -33,8 +33,8 @@ struct llama {
     float *scores;
 };
 
-int llama_open(struct llama *llama, struct gpu *gpu, const struct model_sizes *sizes, int context,
-               uint32_t seed);
+int llama_open(struct llama *llama, struct workload_gpu *gpu, const struct model_sizes *sizes,
+               int context, uint32_t seed);
 
 /* Replaces each of `tokens` by the one that follows it. */
 void llama_forward(struct llama *llama);

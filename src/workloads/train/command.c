@@ -1,4 +1,4 @@
-/* weir-workload train: the twin of torch/train.py. */
+/* weir-workload train: the counterpart of torch/train.py. */
 #include "base/number.h"
 #include "base/random.h"
 #include "workloads/timing.h"
@@ -17,7 +17,7 @@ enum {
     OPTION_LEARNING_RATE,
 };
 
-struct options {
+struct train_arguments {
     struct run_options run;
     struct gpt_options gpt;
     bool prefetch;
@@ -26,7 +26,7 @@ struct options {
 
 static error_t option_parse(int key, char *arg, struct argp_state *state)
 {
-    struct options *options = state->input;
+    struct train_arguments *options = state->input;
 
     switch (key) {
     case ARGP_KEY_INIT:
@@ -37,7 +37,7 @@ static error_t option_parse(int key, char *arg, struct argp_state *state)
         options->gpt.sequence = option_integer(state, "--sequence", arg, 1, 65536);
         return 0;
     case OPTION_STREAMS:
-        options->gpt.lanes = option_integer(state, "--streams", arg, 1, GPT_LANES_MAX);
+        options->gpt.streams = option_integer(state, "--streams", arg, 1, GPT_STREAMS_MAX);
         return 0;
     case OPTION_MICROBATCHES:
         options->gpt.microbatches = option_integer(state, "--microbatches", arg, 1, 4096);
@@ -80,7 +80,7 @@ static const struct argp argp = {
 };
 
 struct trainer {
-    const struct options *options;
+    const struct train_arguments *options;
     struct gpt gpt;
     int32_t *host_batches; /* BATCHES of them, pinned */
     int32_t *batches[2];   /* on the GPU: this step's and the next one's */
@@ -88,7 +88,7 @@ struct trainer {
     int step;
 };
 
-static void batches_make(const struct options *options, int32_t *batches)
+static void batches_make(const struct train_arguments *options, int32_t *batches)
 {
     const struct gpt_options *gpt = &options->gpt;
     struct random random = {options->run.seed};
@@ -113,8 +113,8 @@ static void batch_upload(struct trainer *trainer, int step)
     size_t length = gpt_batch_length(&trainer->options->gpt);
 
     range_open("data");
-    lane_copy(&trainer->gpt.lanes[0], trainer->batches[step % 2],
-              trainer->host_batches + step % BATCHES * length, length * sizeof(int32_t));
+    stream_copy(&trainer->gpt.streams[0], trainer->batches[step % 2],
+                trainer->host_batches + step % BATCHES * length, length * sizeof(int32_t));
     range_close();
 }
 
@@ -127,8 +127,8 @@ static void trainer_step(void *context)
     if (!prefetch || !step)
         batch_upload(trainer, step);
     gpt_forward(&trainer->gpt, trainer->batches[step % 2], trainer->losses + step);
-    /* The first lane is free until the backward pass ends, and the last update has outlasted every
-     * reader of the other buffer. */
+    /* The first stream is free until the backward pass ends, and the last update has outlasted
+     * every reader of the other buffer. */
     if (prefetch)
         batch_upload(trainer, step + 1);
     gpt_backward(&trainer->gpt);
@@ -136,8 +136,8 @@ static void trainer_step(void *context)
 }
 
 /* Returns the losses of all STEPS in host memory that belongs to the GPU, or NULL. */
-static const float *train(struct gpu *gpu, const struct options *options, struct timing *timing,
-                          int steps)
+static const float *train(struct workload_gpu *gpu, const struct train_arguments *options,
+                          struct step_timing *timing, int steps)
 {
     size_t batch_bytes = gpt_batch_length(&options->gpt) * sizeof(int32_t);
     size_t losses_bytes = steps * sizeof(float);
@@ -148,19 +148,19 @@ static const float *train(struct gpu *gpu, const struct options *options, struct
         .batches = {gpu_memory(gpu, batch_bytes), gpu_memory(gpu, batch_bytes)},
         .losses = gpu_memory(gpu, losses_bytes),
     };
-    struct lane *lane = &trainer.gpt.lanes[0];
+    struct gpu_stream *stream = &trainer.gpt.streams[0];
 
     if (gpt_open(&trainer.gpt, gpu, &options->gpt, options->run.seed))
         return NULL;
     batches_make(options, trainer.host_batches);
-    lane_fill(lane, trainer.losses, 0, losses_bytes);
-    timing_measure(timing,
-                   &(struct stepper){.step = trainer_step, .context = &trainer, .lane = lane});
-    lane_copy(lane, losses, trainer.losses, losses_bytes);
-    return lane_finish(lane) ? NULL : losses;
+    stream_fill(stream, trainer.losses, 0, losses_bytes);
+    timing_measure(
+        timing, &(struct step_runner){.step = trainer_step, .context = &trainer, .stream = stream});
+    stream_copy(stream, losses, trainer.losses, losses_bytes);
+    return stream_finish(stream) ? NULL : losses;
 }
 
-static void results_print(const struct options *options, const struct figures *figures,
+static void results_print(const struct train_arguments *options, const struct step_figures *figures,
                           const float *losses, int steps)
 {
     double tokens_per_s = figures->steps_per_s * options->gpt.sizes.batch * options->gpt.sequence;
@@ -173,7 +173,7 @@ static void results_print(const struct options *options, const struct figures *f
     }
     json_open_object(&json, NULL);
     figures_write(figures, &json);
-    json_integer(&json, "streams", options->gpt.lanes);
+    json_integer(&json, "streams", options->gpt.streams);
     json_integer(&json, "microbatches", options->gpt.microbatches);
     json_real(&json, "tokens_per_s", tokens_per_s);
     json_real(&json, "first_loss", losses[0]);
@@ -187,28 +187,29 @@ static void results_print(const struct options *options, const struct figures *f
 
 int workload_train(int argc, char **argv, struct error *err)
 {
-    struct options options = {
+    struct train_arguments options = {
         .run = {.steps = 30, .warmup = 5, .rounds = 1, .seed = 1},
         .gpt = {.sizes = {.hidden = 512, .layers = 6, .heads = 8, .batch = 8, .vocabulary = 32000},
                 .sequence = 128,
                 .microbatches = 1,
-                .lanes = 1},
+                .streams = 1},
         .learning_rate = 3e-4,
     };
-    struct gpu gpu = {0};
-    struct timing timing = {0};
-    struct figures figures;
+    struct workload_gpu gpu = {0};
+    struct step_timing timing = {0};
+    struct step_figures figures;
     int rc = -1;
 
-    if (options_parse(&argp, argc, argv, &options, err) ||
-        timing_open(&timing, &options.run, 1, err) || gpu_open(&gpu, 0, err))
+    if (options_parse(&argp, argc, argv, &options, err) || gpu_open(&gpu, 0, err))
         goto done;
+    timing_open(&timing, &options.run, 1);
 
     int steps = options.run.warmup + options.run.rounds * options.run.steps;
     const float *losses = train(&gpu, &options, &timing, steps);
 
-    if (!losses || figures_compute(&figures, &timing, 0, 1, err))
+    if (!losses)
         goto done;
+    figures_compute(&figures, &timing, 0, 1);
     results_print(&options, &figures, losses, steps);
     rc = STATUS_OK;
 done:

@@ -12,61 +12,61 @@ enum {
 
 static const float WEIGHT_DEVIATION = 0.02f;
 
-static struct lane *lane_last(struct gpt *gpt)
+static struct gpu_stream *stream_last(struct gpt *gpt)
 {
-    return &gpt->lanes[gpt->options.lanes - 1];
+    return &gpt->streams[gpt->options.streams - 1];
 }
 
-static void stages_open(struct gpt *gpt, struct gpu *gpu)
+static void stages_open(struct gpt *gpt, struct workload_gpu *gpu)
 {
     const struct gpt_options *options = &gpt->options;
     const struct model_sizes *model = &options->sizes;
     struct stage_sizes sizes = {options->sequence, model->batch / options->microbatches,
                                 model->hidden, model->heads, model->vocabulary};
-    int count = gpt->stage_count, others = options->lanes - 1;
+    int count = gpt->stage_count, others = options->streams - 1;
 
-    for (int i = 0; i < options->lanes; i++)
-        lane_open(&gpt->lanes[i], gpu);
+    for (int i = 0; i < options->streams; i++)
+        stream_open(&gpt->streams[i], gpu);
     for (int i = 0; i < count; i++) {
-        /* The loss counts as one more stage, which the last lane has. */
-        struct lane *lane = &gpt->lanes[others ? 1 + i * others / (count + 1) : 0];
+        /* The loss counts as one more stage, which the last stream has. */
+        struct gpu_stream *stream = &gpt->streams[others ? 1 + i * others / (count + 1) : 0];
         enum stage_kind kind = i % 2 ? STAGE_ATTENTION : STAGE_MLP;
 
         if (i == 0 || i == count - 1)
             kind = i ? STAGE_HEAD : STAGE_EMBEDDING;
-        if (kind != STAGE_EMBEDDING && !lane->blas)
-            blas_attach(lane);
-        stage_open(&gpt->stages[i], kind, &sizes, options->microbatches, lane);
+        if (kind != STAGE_EMBEDDING && !stream->blas)
+            blas_attach(stream);
+        stage_open(&gpt->stages[i], kind, &sizes, options->microbatches, stream);
     }
 }
 
-static int64_t tensor_room(const struct tensor *tensor)
+static int64_t tensor_room(const struct train_tensor *tensor)
 {
     return DIVIDE_UP(tensor->count, TENSOR_ALIGNMENT) * TENSOR_ALIGNMENT;
 }
 
-static float *zeros_new(struct lane *lane, int64_t count)
+static float *zeros_new(struct gpu_stream *stream, int64_t count)
 {
-    float *zeros = gpu_memory(lane->gpu, count * sizeof *zeros);
+    float *zeros = gpu_memory(stream->gpu, count * sizeof *zeros);
 
-    lane_fill(lane, zeros, 0, count * sizeof *zeros);
+    stream_fill(stream, zeros, 0, count * sizeof *zeros);
     return zeros;
 }
 
 static void tensors_open(struct gpt *gpt, uint32_t seed)
 {
-    struct lane *lane = &gpt->lanes[0];
+    struct gpu_stream *stream = &gpt->streams[0];
     int64_t start = 0;
 
     for (int i = 0; i < gpt->stage_count * ROLES; i++)
         gpt->parameter_count += tensor_room(&gpt->stages[i / ROLES].tensors[i % ROLES]);
-    gpt->parameters = zeros_new(lane, gpt->parameter_count);
-    gpt->gradients = zeros_new(lane, gpt->parameter_count);
-    gpt->means = zeros_new(lane, gpt->parameter_count);
-    gpt->squares = zeros_new(lane, gpt->parameter_count);
-    for (int i = 0; i < gpt->stage_count * ROLES && !gpu_status(lane->gpu); i++) {
-        enum role role = i % ROLES;
-        struct tensor *tensor = &gpt->stages[i / ROLES].tensors[role];
+    gpt->parameters = zeros_new(stream, gpt->parameter_count);
+    gpt->gradients = zeros_new(stream, gpt->parameter_count);
+    gpt->means = zeros_new(stream, gpt->parameter_count);
+    gpt->squares = zeros_new(stream, gpt->parameter_count);
+    for (int i = 0; i < gpt->stage_count * ROLES && !gpu_status(stream->gpu); i++) {
+        enum tensor_role role = i % ROLES;
+        struct train_tensor *tensor = &gpt->stages[i / ROLES].tensors[role];
         bool gain = role == ROLE_NORM_GAIN;
         bool bias = role == ROLE_NORM_BIAS || role == ROLE_WIDEN_BIAS || role == ROLE_NARROW_BIAS;
 
@@ -76,13 +76,14 @@ static void tensors_open(struct gpt *gpt, uint32_t seed)
         tensor->gradient = gpt->gradients + start;
         start += tensor_room(tensor);
         if (!bias)
-            LAUNCH(lane, fill_normal, grid_by_element(tensor->count), .floats = tensor->values,
+            LAUNCH(stream, fill_normal, grid_by_element(tensor->count), .floats = tensor->values,
                    .count = tensor->count, .mean = gain, .deviation = gain ? 0 : WEIGHT_DEVIATION,
                    .seed = bits_mix(seed) + i);
     }
 }
 
-int gpt_open(struct gpt *gpt, struct gpu *gpu, const struct gpt_options *options, uint32_t seed)
+int gpt_open(struct gpt *gpt, struct workload_gpu *gpu, const struct gpt_options *options,
+             uint32_t seed)
 {
     *gpt = (struct gpt){.options = *options, .stage_count = 2 * options->sizes.layers + 2};
     gpt->stages = gpu_host_memory(gpu, gpt->stage_count * sizeof *gpt->stages);
@@ -115,26 +116,26 @@ size_t gpt_batch_index(const struct gpt_options *options, int sequence, int posi
 
 static void loss_forward(struct gpt *gpt, int microbatch, const int32_t *targets, float *loss)
 {
-    const struct stage *head = &gpt->stages[gpt->stage_count - 1];
-    struct lane *lane = lane_last(gpt);
+    const struct pipeline_stage *head = &gpt->stages[gpt->stage_count - 1];
+    struct gpu_stream *stream = stream_last(gpt);
 
     range_open("loss");
-    lane_follow(lane, head->lane);
-    LAUNCH(lane, cross_entropy, grid_block_per_row(head->rows, LOSS_THREADS),
+    stream_follow(stream, head->stream);
+    LAUNCH(stream, cross_entropy, grid_block_per_row(head->rows, LOSS_THREADS),
            .logits = head->activations[microbatch].wide, .losses = gpt->row_losses,
            .targets = targets, .vocabulary = head->wide_columns,
            .scale = 1.0f / head->rows / gpt->options.microbatches);
-    columns_add(lane, loss, gpt->row_losses, head->rows, 1);
+    columns_add(stream, loss, gpt->row_losses, head->rows, 1);
     range_close();
 }
 
-/* All microbatches go forward before any goes back: a lane keeps its order, so an early backward
+/* All microbatches go forward before any goes back: a stream keeps its order, so an early backward
  * pass would hold up the forward passes behind it. */
 void gpt_forward(struct gpt *gpt, const int32_t *batch, float *loss)
 {
     const struct gpt_options *options = &gpt->options;
 
-    lane_follow(gpt->stages[0].lane, &gpt->lanes[0]);
+    stream_follow(gpt->stages[0].stream, &gpt->streams[0]);
     for (int i = 0; i < options->microbatches; i++) {
         int first_sequence = i * gpt->stages[0].sizes.batch;
 
@@ -142,7 +143,7 @@ void gpt_forward(struct gpt *gpt, const int32_t *batch, float *loss)
         range_open("forward");
         for (int s = 0; s < gpt->stage_count; s++) {
             if (s)
-                lane_follow(gpt->stages[s].lane, gpt->stages[s - 1].lane);
+                stream_follow(gpt->stages[s].stream, gpt->stages[s - 1].stream);
             stage_forward(&gpt->stages[s], &gpt->microbatches[i]);
         }
         range_close();
@@ -153,17 +154,17 @@ void gpt_forward(struct gpt *gpt, const int32_t *batch, float *loss)
 void gpt_backward(struct gpt *gpt)
 {
     for (int i = 0; i < gpt->options.microbatches; i++) {
-        struct lane *previous = lane_last(gpt);
+        struct gpu_stream *previous = stream_last(gpt);
 
         range_open("backward");
         for (int s = gpt->stage_count; s--;) {
-            lane_follow(gpt->stages[s].lane, previous);
+            stream_follow(gpt->stages[s].stream, previous);
             stage_backward(&gpt->stages[s], &gpt->microbatches[i]);
-            previous = gpt->stages[s].lane;
+            previous = gpt->stages[s].stream;
         }
         range_close();
     }
-    lane_follow(&gpt->lanes[0], gpt->stages[0].lane);
+    stream_follow(&gpt->streams[0], gpt->stages[0].stream);
 }
 
 void gpt_update(struct gpt *gpt, float learning_rate)
@@ -172,7 +173,7 @@ void gpt_update(struct gpt *gpt, float learning_rate)
 
     gpt->updates++;
     range_open("optimizer");
-    LAUNCH(&gpt->lanes[0], adamw, grid_by_element(gpt->parameter_count),
+    LAUNCH(&gpt->streams[0], adamw, grid_by_element(gpt->parameter_count),
            .parameters = gpt->parameters, .gradients = gpt->gradients, .means = gpt->means,
            .squares = gpt->squares, .count = gpt->parameter_count, .rate = learning_rate,
            .decay = 0.01f, .epsilon = 1e-8f, .beta1 = beta1, .beta2 = beta2,

@@ -21,7 +21,7 @@ enum stage_kind {
 };
 
 /* Weights are [outputs][inputs]. Attention's wide outputs are [heads][q, k, v][width]. */
-enum role {
+enum tensor_role {
     ROLE_TOKENS,
     ROLE_POSITIONS,
     ROLE_NORM_GAIN,
@@ -33,7 +33,7 @@ enum role {
     ROLES
 };
 
-struct tensor {
+struct train_tensor {
     int64_t count; /* 0 if the stage has none in this role */
     float *values, *gradient;
 };
@@ -51,19 +51,19 @@ struct activations {
     float *branch;
 };
 
-struct stage {
+struct pipeline_stage {
     enum stage_kind kind;
     struct stage_sizes sizes;
     int rows, wide_columns, mixed_columns;
-    struct lane *lane; /* runs both passes */
-    struct tensor tensors[ROLES];
+    struct gpu_stream *stream; /* runs both passes */
+    struct train_tensor tensors[ROLES];
     struct activations *activations;                  /* for each microbatch */
     float *d_normed, *d_wide, *d_attention, *d_mixed; /* shared by the microbatches */
 };
 
 /* Allocates all but the tensors, of which it sets only the counts. */
-void stage_open(struct stage *stage, enum stage_kind kind, const struct stage_sizes *sizes,
-                int microbatches, struct lane *lane);
+void stage_open(struct pipeline_stage *stage, enum stage_kind kind, const struct stage_sizes *sizes,
+                int microbatches, struct gpu_stream *stream);
 
 /* One microbatch on its way through the stages. */
 struct microbatch {
@@ -73,10 +73,11 @@ struct microbatch {
 };
 
 /* STAGE is an element of the chain's array: it reads the activations of the one before it. */
-void stage_forward(const struct stage *stage, const struct microbatch *microbatch);
+void stage_forward(const struct pipeline_stage *stage, const struct microbatch *microbatch);
 
 /* Adds to the gradients of the stage's tensors. */
-void stage_backward(const struct stage *stage, const struct microbatch *microbatch);
+void stage_backward(const struct pipeline_stage *stage, const struct microbatch *microbatch);
 
 /* Adds each column of VALUES to its element of SUMS. */
-void columns_add(struct lane *lane, float *sums, const float *values, int rows, int columns);
+void columns_add(struct gpu_stream *stream, float *sums, const float *values, int rows,
+                 int columns);

@@ -6,6 +6,10 @@
 #include "base/cubin.h"
 #include "kernels/driver.h"
 
+enum {
+    INSTRUCTION_BYTES = 16
+};
+
 /* The driver holds its own locks around the resource callbacks, so it is never called under this
  * one. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -25,6 +29,47 @@ static uint64_t name_hash(const char *name)
     return hash_bytes(name, strlen(name));
 }
 
+/* Whether an instruction may add floating-point numbers in global memory atomically. Its low nine
+ * bits name its operation. Integer atomics give the same sum in any order, and are left out. */
+static bool instruction_varies(const uint8_t *instruction)
+{
+    enum {
+        FIRST_FLOAT_TYPE = 3,
+        SIGNED_64_TYPE = 5
+    };
+    unsigned type = instruction[9] >> 1 & 7;
+
+    switch ((instruction[1] & 1) << 8 | instruction[0]) {
+    case 0x18a: /* ATOM, RED and ATOMG, which have floating-point types before Hopper */
+    case 0x18e:
+    case 0x1a8:
+        return type >= FIRST_FLOAT_TYPE && type != SIGNED_64_TYPE;
+    case 0x1a2: /* their floating-point forms from Hopper on */
+    case 0x1a3:
+    case 0x1a6:
+    case 0x18b: /* compare-and-swap, of which the other types' atomics are made */
+    case 0x1a9:
+    case 0x1b6: /* reductions through a tensor map, and in bulk */
+    case 0x1bb:
+        return true;
+    default:
+        return false;
+    }
+}
+
+static bool symbol_varies(const struct symbol *symbol)
+{
+    for (size_t at = 0; at + INSTRUCTION_BYTES <= symbol->code_bytes; at += INSTRUCTION_BYTES)
+        if (instruction_varies(symbol->code + at))
+            return true;
+    return false;
+}
+
+bool code_varies(const struct cubin *cubin, const char *name)
+{
+    return map_get(&cubin->varying, name_hash(name), 0) != NONE;
+}
+
 static bool symbol_note(void *context, const struct symbol *symbol)
 {
     struct cubin *cubin = context;
@@ -33,11 +78,14 @@ static bool symbol_note(void *context, const struct symbol *symbol)
     if (symbol->kind == SYMBOL_ROUTINE)
         return true;
     if (symbol->kind == SYMBOL_VARIABLE)
-        return names_add(&cubin->variables, symbol->name) != NONE || !error_memory(&code.failure);
+        return names_try_add(&cubin->variables, symbol->name) != NONE ||
+               !error_memory(&code.failure);
+    if (symbol_varies(symbol) && map_try_put(&cubin->varying, hash, 0, 0))
+        return !error_memory(&code.failure);
     cubin->kernels += hash;
     while (map_get(&code.by_kernel, hash, n) != NONE)
         n++;
-    return !map_put(&code.by_kernel, hash, n, code.cubins.count - 1) ||
+    return !map_try_put(&code.by_kernel, hash, n, code.cubins.count - 1) ||
            !error_memory(&code.failure);
 }
 
@@ -46,12 +94,12 @@ void code_loaded(const CUpti_ModuleResourceData *module)
     struct cubin *cubin = calloc(1, sizeof *cubin);
 
     pthread_mutex_lock(&mutex);
-    if (!cubin || array_push(&code.cubins, cubin)) {
+    if (!cubin || array_try_push(&code.cubins, cubin)) {
         error_memory(&code.failure);
         free(cubin);
     } else if (module->pCubin &&
                cubin_visit(module->pCubin, module->cubinSize, symbol_note, cubin) &&
-               !hoard_add(&cubin->code, module->pCubin, module->cubinSize, &code.failure)) {
+               !chunk_writer_add(&cubin->code, module->pCubin, module->cubinSize, &code.failure)) {
         cubin->id = module->moduleId;
         loaded = code.cubins.count;
     } else {
@@ -96,7 +144,7 @@ void code_tie_module(CUmodule module)
         return;
     /* Without the tie, names may still tell. */
     pthread_mutex_lock(&mutex);
-    map_put(&code.by_module, (uintptr_t)module, 0, loaded - 1);
+    map_try_put(&code.by_module, (uintptr_t)module, 0, loaded - 1);
     pthread_mutex_unlock(&mutex);
 }
 
@@ -136,7 +184,7 @@ static uint64_t module_kernels(CUmodule module)
     if (cu.cuModuleGetFunctionCount(&count, module))
         return 0;
 
-    CUfunction *functions = zeroed_new(count, sizeof *functions);
+    CUfunction *functions = zeroed_try_new(count, sizeof *functions);
     const char *name;
 
     if (functions && !cu.cuModuleEnumerateFunctions(functions, count, module))

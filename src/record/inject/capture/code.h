@@ -4,13 +4,14 @@
 
 #include <cupti.h>
 
-#include "record/inject/capture/hoard.h"
+#include "record/inject/capture/chunk_writer.h"
 
 struct cubin {
-    struct bundle code;
+    struct spooled_blob code;
     struct names variables;
-    uint64_t kernels; /* the sum of their names' hashes */
-    uint32_t id;      /* CUPTI's */
+    struct map varying; /* has the hash of the name of each kernel with floating-point atomics */
+    uint64_t kernels;   /* the sum of their names' hashes */
+    uint32_t id;        /* CUPTI's */
     _Atomic bool unloaded;
 };
 
@@ -38,6 +39,10 @@ bool code_has(const char *name);
 /* The cubin of MODULE, which has a kernel called NAME. It lives for ever. NULL if it was not seen,
  * or cannot be told from another. */
 const struct cubin *code_find(CUmodule module, const char *name);
+
+/* Whether the kernel of CUBIN called NAME has instructions whose results may vary from run to run.
+ */
+bool code_varies(const struct cubin *cubin, const char *name);
 
 /* Goes up when a module is unloaded, as its handles may then come back as another's. */
 uint32_t code_epoch(void);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/driver.h"
-#include "record/inject/capture/hoard.h"
+#include "record/inject/capture/chunk_writer.h"
 
 struct allocation {
     uint64_t address;
@@ -10,12 +10,17 @@ struct allocation {
     CUcontext context;     /* that made it */
     uint8_t kind;          /* enum region_kind */
     bool outlives_context; /* as what is mapped or comes from a pool does */
+    bool mapped;           /* by cuMemMap(), which gives no access yet */
+    bool registered;       /* pinned memory that the program allocated itself */
+    bool unwritable;       /* and that may be mapped read-only, or be a device's */
 
     /* During a capture. */
-    bool used, written; /* of pinned memory: a deed names it; one that may write it does */
+    bool used, written; /* of pinned memory: a captured op names it; one that may write it does */
     uint32_t module, name;
-    const _Atomic bool *unloaded; /* of a variable: whether its module is */
-    struct bundle before, after;
+    const _Atomic bool *unloaded;      /* of a variable: whether its module is */
+    struct spooled_blob before, after; /* the second is saved at the end, or when it is freed */
+    int64_t freed_ns;                  /* or 0 */
+    uint64_t spared_start, spared_end; /* once freed: around the bytes that are not in use again */
 };
 typedef ARRAY(struct allocation) allocation_array;
 

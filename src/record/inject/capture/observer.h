@@ -3,6 +3,7 @@
 
 #include <cupti.h>
 
+#include "record/inject/capture/host_watch.h"
 #include "record/inject/local.h"
 
 /* Finds out whether a capture is asked for, and if so watches the loading of modules. */
@@ -22,3 +23,7 @@ void capture_leave(struct local *local, const CUpti_CallbackData *data, uint32_t
 
 /* The host has come through a wait that began at START_NS. */
 void capture_waited(int64_t start_ns, bool for_device);
+
+/* Last of all after each call, while the host is watched. CALL is NULL if it ordered no work. Its
+ * ops are filled in here. */
+void capture_returned(struct local *local, struct host_call *call);

@@ -6,8 +6,10 @@
 
 #include "base/time.h"
 #include "record/inject/capture/code.h"
+#include "record/inject/capture/host_watch.h"
 #include "record/inject/capture/snapshot.h"
 #include "record/inject/files.h"
+#include "record/inject/host/protection.h"
 #include "record/inject/streams.h"
 #include "record/inject/window.h"
 
@@ -15,7 +17,7 @@ enum {
     QUIET_LIMIT_S = 30 /* for other threads' calls to return */
 };
 
-struct session session;
+struct capture_session session;
 
 /* A signal's handler may call exit() on the thread that holds it. */
 static pthread_mutex_t mutex = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
@@ -43,14 +45,16 @@ struct pause {
 
 int session_forget(const struct allocation *freed)
 {
-    uploads_forget(&session.ledger.uploads, freed->address, freed->size_bytes);
+    host_watch_forget(freed);
+    uploads_forget(&session.builder.uploads, freed->address, freed->size_bytes);
     return memory_remove(&session.memory, freed->address, 1) ? error_memory(&session.failure) : 0;
 }
 
 void session_context_destroying(CUcontext context)
 {
+    protection_abandon();
     pthread_mutex_lock(&destroyed_mutex);
-    if (session.order && array_push(&destroyed, context))
+    if (session.request && array_try_push(&destroyed, context))
         spool_fail("out of memory");
     pthread_mutex_unlock(&destroyed_mutex);
 }
@@ -61,7 +65,7 @@ static void context_forget(CUcontext context)
     allocation_array *live = &session.memory.live;
 
     snapshot_forget(context);
-    state.context_gone |= context == session.ledger.context;
+    state.context_gone |= context == session.builder.context;
     for (uint32_t i = live->count; i--;) {
         const struct allocation *gone = &live->items[i];
 
@@ -112,16 +116,18 @@ void session_dismiss(void)
 
 static void session_clear(void)
 {
-    ledger_free(&session.ledger);
+    host_watch_end();
+    capture_builder_free(&session.builder);
     memory_settle(&session.memory);
 }
 
 void session_fail(void)
 {
-    if (session.order->pid == getpid())
-        snprintf(session.order->problem, sizeof session.order->problem, "%s", session.failure.text);
+    if (session.request->pid == getpid())
+        snprintf(session.request->problem, sizeof session.request->problem, "%s",
+                 session.failure.text);
     session_clear();
-    hoard_abandon();
+    chunk_writer_abandon();
 }
 
 /* Stops the other threads at their next call, and makes CONTEXT current and idle unless it is NULL.
@@ -177,14 +183,14 @@ static CUcontext context_choose(void)
 
 static bool window_claim(uint32_t window)
 {
-    struct order *order = session.order;
-    uint32_t claimed = order->claimed_window;
+    struct capture_request *request = session.request;
+    uint32_t claimed = request->claimed_window;
 
     if (claimed >= window ||
-        !atomic_compare_exchange_strong(&order->claimed_window, &claimed, window))
+        !atomic_compare_exchange_strong(&request->claimed_window, &claimed, window))
         return false;
-    order->pid = getpid();
-    *order->problem = '\0';
+    request->pid = getpid();
+    *request->problem = '\0';
     return true;
 }
 
@@ -192,10 +198,10 @@ static bool window_claim(uint32_t window)
 static void capture_begin(uint32_t window)
 {
     struct error *err = &session.failure;
-    struct ledger *ledger = &session.ledger;
+    struct capture_builder *builder = &session.builder;
     struct pause pause;
 
-    if (session.order->claimed_window >= window || captures_any() || admitted)
+    if (session.request->claimed_window >= window || captures_any() || admitted)
         return;
 
     CUcontext context = context_choose();
@@ -204,19 +210,19 @@ static void capture_begin(uint32_t window)
         return;
     state.window = window;
     state.context_gone = false;
-    state.last_step = state.steps + session.order->steps - 1;
+    state.last_step = state.steps + session.request->steps - 1;
     if (!pause_begin(&pause, context, err) && !code_check(err)) {
-        *ledger = (struct ledger){
+        *builder = (struct capture_builder){
             .memory = &session.memory,
             .context = context,
-            .manifest = {zeroed_new(1, sizeof(struct capture)), .from_ns = time_wall_ns(),
+            .manifest = {zeroed_try_new(1, sizeof(struct capture)), .from_ns = time_wall_ns(),
                          .pid = getpid()},
         };
         session.memory.capturing = true;
-        if (ledger->manifest.capture)
-            snapshot_all(&session.memory, MOMENT_BEFORE, context, err);
-        else
+        if (!builder->manifest.capture)
             error_memory(err);
+        else if (!snapshot_all(&session.memory, SNAPSHOT_BEFORE, context, err))
+            host_watch_begin(builder, session.request->host_watch);
     }
     pause_end(&pause, context);
 }
@@ -224,7 +230,7 @@ static void capture_begin(uint32_t window)
 void session_end(bool snapshot)
 {
     struct error *err = &session.failure;
-    struct ledger *ledger = &session.ledger;
+    struct capture_builder *builder = &session.builder;
     char path[PATH_MAX];
     struct pause pause;
 
@@ -235,21 +241,23 @@ void session_end(bool snapshot)
     /* Ops that came after the window are not in the trace, but what they wrote is in memory. */
     CUcontext context =
         snapshot && window_current() == state.window && !state.context_gone && !captures_any()
-            ? ledger->context
+            ? builder->context
             : NULL;
 
-    session.order->finishing = true;
+    session.request->finishing = true;
     folder_file_path(path, MANIFEST_FILE_FORMAT, state.window);
+    if (host_watch_end())
+        error_memory(err);
     if (!pause_begin(&pause, context, err)) {
-        uploads_check(&ledger->uploads, ledger->manifest.capture, pause.start_ns);
-        if (!context || !snapshot_all(&session.memory, MOMENT_AFTER, context, err)) {
-            ledger->manifest.until_ns = time_wall_ns();
-            ledger_close(ledger, path, err);
+        uploads_check(&builder->uploads, builder->manifest.capture, pause.start_ns);
+        if (!context || !snapshot_all(&session.memory, SNAPSHOT_AFTER, context, err)) {
+            builder->manifest.until_ns = time_wall_ns();
+            capture_builder_close(builder, path, err);
         }
     }
     session_clear();
     pause_end(&pause, context);
-    session.order->finishing = false;
+    session.request->finishing = false;
 }
 
 void session_launching(void)
@@ -259,18 +267,18 @@ void session_launching(void)
     if (window != state.window || state.context_gone)
         session_end(false);
     /* A window of steps is also open until it is known what a step is. */
-    if (window && session.order->steps == ORDER_WHOLE_WINDOW && !session.memory.capturing &&
+    if (window && session.request->steps == CAPTURE_WHOLE_WINDOW && !session.memory.capturing &&
         (control->mode != WINDOW_STEPS || spool->steps_seen > control->skip))
         capture_begin(window);
 }
 
 void session_step_ends(bool last)
 {
-    if (!session.order)
+    if (!session.request)
         return;
     session_lock();
     if (last || window_current() != state.window ||
-        (session.order->steps != ORDER_WHOLE_WINDOW && state.steps >= state.last_step &&
+        (session.request->steps != CAPTURE_WHOLE_WINDOW && state.steps >= state.last_step &&
          !captures_any()))
         session_end(true);
     session_unlock();
@@ -278,25 +286,45 @@ void session_step_ends(bool last)
 
 void session_step_begins(void)
 {
-    struct order *order = session.order;
+    struct capture_request *request = session.request;
     uint32_t window = window_current();
 
-    if (!order || !window || order->steps == ORDER_WHOLE_WINDOW)
+    if (!request || !window || request->steps == CAPTURE_WHOLE_WINDOW)
         return;
     session_lock();
     if (!session.memory.capturing && state.window != window) {
         state.window = window;
         state.steps = 0;
     }
-    order->steps_seen = ++state.steps;
-    if (!session.memory.capturing && state.steps > order->after)
+    state.steps++;
+    if (!session.memory.capturing)
         capture_begin(window);
+    session_unlock();
+}
+
+void session_discard(void)
+{
+    struct capture_request *request = session.request;
+    char path[PATH_MAX];
+
+    if (!request)
+        return;
+    session_lock();
+    while (state.paused)
+        pthread_cond_wait(&changed, &mutex);
+    session_end(false);
+    if (request->pid == getpid() && !session.failure.status) {
+        folder_file_path(path, MANIFEST_FILE_FORMAT, request->claimed_window);
+        unlink(path);
+        request->pid = 0;
+        request->claimed_window--;
+    }
     session_unlock();
 }
 
 void session_exit(bool in_order)
 {
-    if (!session.order || (in_order ? pthread_mutex_lock(&mutex) : pthread_mutex_trylock(&mutex)))
+    if (!session.request || (in_order ? pthread_mutex_lock(&mutex) : pthread_mutex_trylock(&mutex)))
         return;
     contexts_forget();
     if (in_order || !state.admitted)

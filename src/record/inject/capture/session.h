@@ -2,14 +2,14 @@
  * capture, is told to the launcher, and leaves the program and its timeline alone. */
 #pragma once
 
-#include "record/inject/capture/ledger.h"
-#include "record/order.h"
+#include "record/inject/capture/builder.h"
+#include "record/protocol/capture_request.h"
 
-extern struct session {
-    struct order *order; /* NULL if no capture is asked for */
+extern struct capture_session {
+    struct capture_request *request; /* NULL if no capture is asked for */
     struct memory memory;
-    struct ledger ledger; /* while `memory.capturing` */
-    struct error failure; /* the first; there are no captures after it */
+    struct capture_builder builder; /* while `memory.capturing` */
+    struct error failure;           /* the first; there are no captures after it */
 } session;
 
 /* Guards `session`, and all that says its caller keeps other threads out. The driver may be called
@@ -34,10 +34,14 @@ void session_end(bool snapshot);
 /* Gives the capture up, after `failure` has been filled. */
 void session_fail(void);
 
-/* These take the lock. The stepper calls the first two at each boundary between steps, around its
- * change of the window; LAST says that it will close it. */
+/* These take the lock. The step trigger calls the first two at each boundary between steps, around
+ * its change of the window; LAST says that it will close it. */
 void session_step_ends(bool last);
 void session_step_begins(void);
+
+/* Drops what this process has captured, so that the window can have another capture. It takes the
+ * lock. */
+void session_discard(void);
 
 /* The process is ending, perhaps in a signal's handler. Unless it does so IN_ORDER, by exit(),
  * this makes no CUDA call. */

@@ -14,41 +14,41 @@ enum {
 };
 
 /* A launch's ops are ops[first] onwards, by stream and start. A node is a place among them. */
-struct instance {
+struct graph_instance {
     uint64_t signature;
     uint32_t first, count;
 };
 
-struct chain {
+struct stream_chain {
     uint32_t first, end; /* the nodes that have been visited */
 };
 
-struct node {
+struct inferred_node {
     uint32_t chain;
     uint32_t rank; /* in order of start */
     bool awaited;
 };
 
-struct inference {
+struct graph_inference {
     struct trace *trace;
     index_array ops;
-    ARRAY(struct instance) instances;
+    ARRAY(struct graph_instance) instances;
     bool *ordinary; /* for each stream: it has launches that are not graphs */
 
     /* Of the graph in hand. */
-    const struct instance *alike;
+    const struct graph_instance *alike;
     uint32_t alike_count;
-    ARRAY(struct node) nodes;
-    ARRAY(struct chain) chains;
+    ARRAY(struct inferred_node) nodes;
+    ARRAY(struct stream_chain) chains;
     index_array by_start;
 };
 
-static struct op *node_op(const struct inference *graph, uint32_t instance, uint32_t node)
+static struct op *node_op(const struct graph_inference *graph, uint32_t instance, uint32_t node)
 {
     return &graph->trace->ops.items[graph->ops.items[graph->alike[instance].first + node]];
 }
 
-static bool always_precedes(const struct inference *graph, uint32_t src, uint32_t dst)
+static bool always_precedes(const struct graph_inference *graph, uint32_t src, uint32_t dst)
 {
     for (uint32_t i = 0; i < graph->alike_count; i++)
         if (node_op(graph, i, src)->end_ns > node_op(graph, i, dst)->start_ns)
@@ -56,20 +56,19 @@ static bool always_precedes(const struct inference *graph, uint32_t src, uint32_
     return true;
 }
 
-static int edge_add(struct inference *graph, uint32_t src, uint32_t dst)
+static void edge_add(struct graph_inference *graph, uint32_t src, uint32_t dst)
 {
     graph->nodes.items[src].awaited = true;
     for (uint32_t i = 0; i < graph->alike_count; i++) {
         const uint32_t *ops = graph->ops.items + graph->alike[i].first;
 
-        if (array_push(&graph->trace->edges, (struct edge){ops[src], ops[dst], EDGE_INFERRED}))
-            return -1;
+        array_push(&graph->trace->edges, (struct edge){ops[src], ops[dst], EDGE_INFERRED});
     }
-    return 0;
 }
 
 /* The last visited node of CHAIN that ends before DST starts, or NONE. */
-static uint32_t source_find(const struct inference *graph, const struct chain *chain, uint32_t dst)
+static uint32_t source_find(const struct graph_inference *graph, const struct stream_chain *chain,
+                            uint32_t dst)
 {
     for (uint32_t node = chain->end; node-- > chain->first && chain->end - node <= DEPTH_LIMIT;)
         if (always_precedes(graph, node, dst))
@@ -78,17 +77,17 @@ static uint32_t source_find(const struct inference *graph, const struct chain *c
 }
 
 /* Whether the stream of NODE ran nothing more before DST started. */
-static bool rests(const struct inference *graph, uint32_t node, uint32_t dst)
+static bool is_idle_until(const struct graph_inference *graph, uint32_t node, uint32_t dst)
 {
-    const struct node *nodes = graph->nodes.items;
+    const struct inferred_node *nodes = graph->nodes.items;
 
     return node + 1 == graph->nodes.count || nodes[node + 1].chain != nodes[node].chain ||
            nodes[node + 1].rank > nodes[dst].rank;
 }
 
-static int node_visit(struct inference *graph, uint32_t dst)
+static void node_visit(struct graph_inference *graph, uint32_t dst)
 {
-    struct chain *own = &graph->chains.items[graph->nodes.items[dst].chain];
+    struct stream_chain *own = &graph->chains.items[graph->nodes.items[dst].chain];
     uint32_t previous = source_find(graph, own, dst), cause = NONE;
     uint32_t searched = MIN(graph->chains.count, CHAIN_LIMIT), sources[CHAIN_LIMIT];
     int64_t free_ns = previous == NONE ? INT64_MIN : node_op(graph, 0, previous)->end_ns;
@@ -96,12 +95,12 @@ static int node_visit(struct inference *graph, uint32_t dst)
     bool held = previous == NONE || node_op(graph, 0, dst)->start_ns > free_ns + CHAIN_GAP_NS;
 
     own->end++;
-    if (previous != NONE && edge_add(graph, previous, dst))
-        return -1;
+    if (previous != NONE)
+        edge_add(graph, previous, dst);
     if (overlaps || !held)
-        return 0;
+        return;
     for (uint32_t i = 0; i < searched; i++) {
-        const struct chain *chain = &graph->chains.items[i];
+        const struct stream_chain *chain = &graph->chains.items[i];
 
         sources[i] = chain == own ? NONE : source_find(graph, chain, dst);
         if (sources[i] != NONE && node_op(graph, 0, sources[i])->end_ns > free_ns) {
@@ -111,12 +110,12 @@ static int node_visit(struct inference *graph, uint32_t dst)
     }
     for (uint32_t i = 0; i < searched; i++) {
         uint32_t src = sources[i];
-        bool joins = src != NONE && !graph->nodes.items[src].awaited && rests(graph, src, dst);
+        bool joins =
+            src != NONE && !graph->nodes.items[src].awaited && is_idle_until(graph, src, dst);
 
-        if (src != NONE && (src == cause || joins) && edge_add(graph, src, dst))
-            return -1;
+        if (src != NONE && (src == cause || joins))
+            edge_add(graph, src, dst);
     }
-    return 0;
 }
 
 static int start_compare(const void *left, const void *right, void *graph)
@@ -127,7 +126,7 @@ static int start_compare(const void *left, const void *right, void *graph)
     return order ? order : COMPARE(a, b);
 }
 
-static int nodes_arrange(struct inference *graph)
+static void nodes_arrange(struct graph_inference *graph)
 {
     uint32_t count = graph->alike->count;
 
@@ -136,19 +135,18 @@ static int nodes_arrange(struct inference *graph)
         bool starts =
             !node || node_op(graph, 0, node)->stream != node_op(graph, 0, node - 1)->stream;
 
-        if ((starts && array_push(&graph->chains, (struct chain){node, node})) ||
-            array_push(&graph->nodes, (struct node){.chain = graph->chains.count - 1}) ||
-            array_push(&graph->by_start, node))
-            return -1;
+        if (starts)
+            array_push(&graph->chains, (struct stream_chain){node, node});
+        array_push(&graph->nodes, (struct inferred_node){.chain = graph->chains.count - 1});
+        array_push(&graph->by_start, node);
     }
     qsort_r(graph->by_start.items, count, sizeof(uint32_t), start_compare, graph);
     for (uint32_t rank = 0; rank < count; rank++)
         graph->nodes.items[graph->by_start.items[rank]].rank = rank;
-    return 0;
 }
 
 /* A graph's own streams serve nothing else, so the launch was on one that does, if there is one. */
-static uint32_t launch_stream_find(const struct inference *graph)
+static uint32_t launch_stream_find(const struct graph_inference *graph)
 {
     array_each (node, &graph->by_start)
         if (graph->ordinary[node_op(graph, 0, *node)->stream])
@@ -156,10 +154,9 @@ static uint32_t launch_stream_find(const struct inference *graph)
     return node_op(graph, 0, graph->by_start.items[0])->stream;
 }
 
-static int graph_infer(struct inference *graph)
+static void graph_infer(struct graph_inference *graph)
 {
-    if (nodes_arrange(graph))
-        return -1;
+    nodes_arrange(graph);
 
     uint32_t stream = launch_stream_find(graph);
 
@@ -172,9 +169,7 @@ static int graph_infer(struct inference *graph)
             node_op(graph, i, node)->node = graph->nodes.items[node].rank;
     }
     array_each (node, &graph->by_start)
-        if (node_visit(graph, *node))
-            return -1;
-    return 0;
+        node_visit(graph, *node);
 }
 
 static int op_compare(const void *left, const void *right, void *ops)
@@ -191,7 +186,7 @@ static int op_compare(const void *left, const void *right, void *ops)
 
 static int instance_compare(const void *left, const void *right)
 {
-    const struct instance *a = left, *b = right;
+    const struct graph_instance *a = left, *b = right;
 
     if (a->signature != b->signature)
         return COMPARE(a->signature, b->signature);
@@ -199,7 +194,7 @@ static int instance_compare(const void *left, const void *right)
 }
 
 /* Lists the launches, with those of one graph together. */
-static int instances_find(struct inference *graph)
+static void instances_find(struct graph_inference *graph)
 {
     struct trace *trace = graph->trace;
     uint32_t call = NONE;
@@ -209,46 +204,43 @@ static int instances_find(struct inference *graph)
             continue;
         if (trace->calls.items[op->call].role != CALL_GRAPH_LAUNCH)
             graph->ordinary[op->stream] = true;
-        else if (op->kind != OP_GRAPH && op->node == NONE &&
-                 array_push(&graph->ops, array_index(&trace->ops, op)))
-            return -1;
+        else if (op->kind != OP_GRAPH && op->node == NONE)
+            array_push(&graph->ops, array_index(&trace->ops, op));
     }
     if (graph->ops.count)
         qsort_r(graph->ops.items, graph->ops.count, sizeof(uint32_t), op_compare, trace->ops.items);
     for (uint32_t i = 0; i < graph->ops.count; i++) {
         const struct op *op = &trace->ops.items[graph->ops.items[i]];
 
-        if ((!i || op->call != call) &&
-            array_push(&graph->instances, (struct instance){.first = i}))
-            return -1;
+        if (!i || op->call != call)
+            array_push(&graph->instances, (struct graph_instance){.first = i});
         call = op->call;
 
-        struct instance *instance = &graph->instances.items[graph->instances.count - 1];
+        struct graph_instance *instance = &graph->instances.items[graph->instances.count - 1];
 
         instance->signature =
             hash_mix(instance->signature + ((uint64_t)op->stream << 32 | op->name));
         instance->count++;
     }
     array_sort(&graph->instances, instance_compare);
-    return 0;
 }
 
-int graphs_infer(struct trace *trace, struct flaws *flaws)
+void graphs_infer(struct trace *trace, struct anomaly_counts *anomalies)
 {
-    struct inference graph = {.trace = trace,
-                              .ordinary = zeroed_new(trace->streams.count, sizeof(bool))};
-    int rc = graph.ordinary ? instances_find(&graph) : -1;
+    struct graph_inference graph = {.trace = trace,
+                                    .ordinary = zeroed_new(trace->streams.count, sizeof(bool))};
 
-    for (uint32_t i = 0; !rc && i < graph.instances.count; i += graph.alike_count) {
-        const struct instance *alike = graph.alike = &graph.instances.items[i];
+    instances_find(&graph);
+    for (uint32_t i = 0; i < graph.instances.count; i += graph.alike_count) {
+        const struct graph_instance *alike = graph.alike = &graph.instances.items[i];
 
         for (graph.alike_count = 1; i + graph.alike_count < graph.instances.count &&
                                     alike[graph.alike_count].signature == alike->signature &&
                                     alike[graph.alike_count].count == alike->count;)
             graph.alike_count++;
         if (alike->count > 1)
-            flaws->counts[FLAW_INFERRED_GRAPH] += graph.alike_count;
-        rc = graph_infer(&graph);
+            anomalies->counts[ANOMALY_INFERRED_GRAPH] += graph.alike_count;
+        graph_infer(&graph);
     }
     free(graph.ordinary);
     array_free(&graph.ops);
@@ -256,5 +248,4 @@ int graphs_infer(struct trace *trace, struct flaws *flaws)
     array_free(&graph.nodes);
     array_free(&graph.chains);
     array_free(&graph.by_start);
-    return rc;
 }

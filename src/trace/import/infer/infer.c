@@ -1,8 +1,10 @@
 /* Writes the inferred links into the calls, and takes back any that the times contradict. */
 #include "trace/import/infer/infer.h"
 
+#include <assert.h>
+
 #include "base/number.h"
-#include "trace/import/infer/moves.h"
+#include "trace/import/infer/actions.h"
 #include "trace/order.h"
 
 enum {
@@ -11,45 +13,45 @@ enum {
 };
 
 /* A record that was not logged. */
-struct missing {
+struct missing_record {
     uint32_t after, stream, wait;
 };
 
-typedef ARRAY(struct missing) missing_array;
+typedef ARRAY(struct missing_record) missing_array;
 
-static int move_apply(struct trace *trace, const struct move *move, const struct move *moves,
-                      missing_array *missing)
+static void action_apply(struct trace *trace, const struct sync_action *action,
+                         const struct sync_action *actions, missing_array *missing)
 {
-    struct call *call = &trace->calls.items[move->call];
-    const struct link *link = &move->link, *stated = &move->stated;
-    bool for_event = move_awaits_event(move);
+    struct call *call = &trace->calls.items[action->call];
+    const struct wait_link *link = &action->link, *stated = &action->stated;
+    bool for_event = action_awaits_event(action);
 
-    if (move->role == CALL_LAUNCH || (for_event ? link->source : link->stream) == NONE)
-        return 0;
+    if (action->role == CALL_LAUNCH || (for_event ? link->source : link->stream) == NONE)
+        return;
     if (link->stream != stated->stream ||
         (for_event && (link->source != stated->source || link->after != stated->after)))
         call->flags |= CALL_INFERRED;
-    call->role = move->role;
+    call->role = action->role;
     call->stream = link->stream;
-    if (!for_event)
-        return 0;
-    if (link->record == NONE)
-        return array_push(missing, (struct missing){link->after, link->source, move->call});
-    call->record = moves[link->record].call;
-    return 0;
+    if (for_event && link->record == NONE)
+        array_push(missing, (struct missing_record){link->after, link->source, action->call});
+    else if (for_event)
+        call->record = actions[link->record].call;
 }
 
 static int missing_compare(const void *left, const void *right)
 {
-    const struct missing *a = left, *b = right;
+    const struct missing_record *a = left, *b = right;
 
     return a->after != b->after ? COMPARE(a->after, b->after) : COMPARE(a->stream, b->stream);
 }
 
 /* A record that takes no time, between the call AFTER and the next. */
-static struct call record_make(const struct trace *trace, const struct missing *missing,
+static struct call record_make(const struct trace *trace, const struct missing_record *missing,
                                uint32_t name)
 {
+    assert(missing->after < missing->wait); /* so a call follows it */
+
     const struct call *after = &trace->calls.items[missing->after];
     struct call record = CALL_BLANK;
 
@@ -63,14 +65,12 @@ static struct call record_make(const struct trace *trace, const struct missing *
 }
 
 /* Moves the first COUNT calls to the places in MOVED, and those after them in between. */
-static int calls_spread(struct trace *trace, const uint32_t *moved, uint32_t count)
+static void calls_spread(struct trace *trace, const uint32_t *moved, uint32_t count)
 {
     struct call *calls = trace->calls.items;
     uint32_t added = trace->calls.count - count;
     struct call *records = zeroed_new(added, sizeof *records);
 
-    if (!records)
-        return -1;
     array_each (call, &trace->calls)
         if (call->record != NONE)
             call->record = moved[call->record];
@@ -84,22 +84,22 @@ static int calls_spread(struct trace *trace, const uint32_t *moved, uint32_t cou
     for (uint32_t i = 0; i < added; i++)
         calls[moved[count + i]] = records[i];
     free(records);
-    return 0;
 }
 
 /* Sorting by time would not do, as a record may tie with the calls on both its sides. */
-static int records_add(struct trace *trace, missing_array *missing, struct flaws *flaws)
+static void records_add(struct trace *trace, missing_array *missing,
+                        struct anomaly_counts *anomalies)
 {
     uint32_t count = trace->calls.count, next = 0, place = 0;
     uint32_t name = names_add(&trace->names, "cudaEventRecord");
     uint32_t *moved = indexes_new((size_t)count + missing->count);
-    int rc = moved && name != NONE ? array_reserve(&trace->calls, missing->count) : -1;
 
+    array_reserve(&trace->calls, missing->count);
     array_sort(missing, missing_compare);
-    for (uint32_t call = 0; !rc && call < count; call++) {
+    for (uint32_t call = 0; call < count; call++) {
         moved[call] = place++;
         for (; next < missing->count && missing->items[next].after == call; next++) {
-            const struct missing *one = &missing->items[next];
+            const struct missing_record *one = &missing->items[next];
 
             if (!next || missing_compare(one, one - 1)) {
                 moved[trace->calls.count] = place++;
@@ -108,16 +108,15 @@ static int records_add(struct trace *trace, missing_array *missing, struct flaws
             trace->calls.items[one->wait].record = trace->calls.count - 1;
         }
     }
-    flaws->counts[FLAW_ADDED_RECORD] += trace->calls.count - count;
-    rc = rc ? rc : calls_spread(trace, moved, count);
+    anomalies->counts[ANOMALY_ADDED_RECORD] += trace->calls.count - count;
+    calls_spread(trace, moved, count);
     free(moved);
-    return rc;
 }
 
-static int links_apply(struct trace *trace, const move_array *moves, struct flaws *flaws)
+static void links_apply(struct trace *trace, const action_array *actions,
+                        struct anomaly_counts *anomalies)
 {
     missing_array missing = {0};
-    int rc = 0;
 
     /* Those that succeeded get their role back. */
     array_each (call, &trace->calls) {
@@ -126,12 +125,11 @@ static int links_apply(struct trace *trace, const move_array *moves, struct flaw
             call->stream = call->record = NONE;
         }
     }
-    array_each (move, moves)
-        rc = rc ? rc : move_apply(trace, move, moves->items, &missing);
-    if (!rc && missing.count)
-        rc = records_add(trace, &missing, flaws);
+    array_each (action, actions)
+        action_apply(trace, action, actions->items, &missing);
+    if (missing.count)
+        records_add(trace, &missing, anomalies);
     array_free(&missing);
-    return rc;
 }
 
 static void guess_retract(struct call *call)
@@ -147,16 +145,14 @@ static void guess_retract(struct call *call)
     call->flags &= ~CALL_INFERRED;
 }
 
-/* The walk checks each guess against the next op of its stream. A guess can also reach an op
+/* Binding checks each guess against the next op of its stream. A guess can also reach an op
  * through a stated wait, the host or the legacy stream; then all that lie between the two ops'
- * launches are taken back. Returns how many edges were wrong, or -1. */
+ * launches are taken back. Returns how many edges were wrong. */
 static int64_t contradictions_retract(struct trace *trace, bool all)
 {
     uint32_t *reach = zeroed_new(trace->calls.count, sizeof *reach), end = 0;
     int64_t wrong = 0;
 
-    if (!reach)
-        return -1;
     array_each (edge, &trace->edges) {
         const struct op *src = &trace->ops.items[edge->src], *dst = &trace->ops.items[edge->dst];
 
@@ -174,7 +170,7 @@ static int64_t contradictions_retract(struct trace *trace, bool all)
     return wrong;
 }
 
-static void outcomes_count(const struct trace *trace, struct flaws *flaws)
+static void outcomes_count(const struct trace *trace, struct anomaly_counts *anomalies)
 {
     array_each (call, &trace->calls) {
         bool on_stream = call->role == CALL_STREAM_WAIT;
@@ -183,33 +179,28 @@ static void outcomes_count(const struct trace *trace, struct flaws *flaws)
                                                                     : false;
 
         if (unbound)
-            flaws->counts[on_stream ? FLAW_UNBOUND_WAIT : FLAW_UNBOUND_SYNC]++;
+            anomalies->counts[on_stream ? ANOMALY_UNBOUND_WAIT : ANOMALY_UNBOUND_SYNC]++;
         else if (call->flags & CALL_INFERRED && (on_stream || call_waits(call)))
-            flaws->counts[on_stream ? FLAW_INFERRED_WAIT : FLAW_INFERRED_SYNC]++;
+            anomalies->counts[on_stream ? ANOMALY_INFERRED_WAIT : ANOMALY_INFERRED_SYNC]++;
     }
 }
 
-int waits_infer(struct trace *trace, const struct clues *clues, struct flaws *flaws,
-                struct error *err)
+int waits_infer(struct trace *trace, const struct wait_hints *hints,
+                struct anomaly_counts *anomalies, struct error *err)
 {
-    move_array moves = {0};
-    bool failed = moves_list(&moves, trace, clues) ||
-                  moves_link(&moves, trace, clues->count_records) ||
-                  links_apply(trace, &moves, flaws);
+    action_array actions = {0};
 
-    array_free(&moves);
-    if (failed)
-        return error_memory(err);
+    actions_list(&actions, trace, hints);
+    actions_bind(&actions, trace, hints->count_records);
+    links_apply(trace, &actions, anomalies);
+    array_free(&actions);
     if (trace_finish(trace, err))
         return -1;
     for (int round = 0; round <= RETRACTION_ROUNDS; round++) {
-        int64_t wrong = contradictions_retract(trace, round == RETRACTION_ROUNDS);
-
-        if (wrong < 0 || (wrong && trace_derive_edges(trace)))
-            return error_memory(err);
-        if (!wrong)
+        if (!contradictions_retract(trace, round == RETRACTION_ROUNDS))
             break;
+        trace_derive_edges(trace);
     }
-    outcomes_count(trace, flaws);
+    outcomes_count(trace, anomalies);
     return 0;
 }

@@ -1,23 +1,25 @@
-/* Which ops on different GPUs are one collective, and what that says about their hosts' clocks. */
+/* Which ops on different GPUs are one collective. */
 #pragma once
 
-#include "trace/import/flaws.h"
+#include "trace/import/anomalies.h"
 
-/* Ends the name of a group whose ops each concern two of its ranks, and so match no order. */
-#define PAIRWISE_SUFFIX " send/recv"
+/* Gives each kernel that meets its peers and has no collective one of its own, in no group. */
+void collectives_describe(struct trace *trace);
 
-/* Puts each kernel of NCCL or RCCL that has no collective into a group guessed from its stream. An
- * op is in the group of its collective. Returns -1 when out of memory. */
-int collectives_group(struct trace *trace);
+/* Whether no profile named the group of COLLECTIVE, so that its members are a guess. */
+bool collective_is_guessed(const struct trace *trace, const struct collective *collective);
 
-/* Does that, and replaces the collectives of TRACE, whose ops are in order on each device. The n-th
- * op of a group on each device is taken for the same collective if they all ran at one time. FLAWS
- * may be NULL. Returns -1 when out of memory. */
-int collectives_match(struct trace *trace, struct flaws *flaws);
+/* Does the first, and replaces the collectives of TRACE, whose processes are on one clock. Each op
+ * that finds no peer is a collective alone. O(n log n); may be repeated. */
+void collectives_match(struct trace *trace, struct anomaly_counts *anomalies);
 
-/* Process i of TRACE, whose ops are grouped and in order on each device, is on the clock CLOCKS[i],
- * which is below COUNT. Sets SHIFTS_NS[c] to what must be added to clock c for the ops of each
- * collective to end together. It is 0 for the first of any clocks that collectives tie together.
- * Returns -1 when out of memory. */
-int collectives_align(const struct trace *trace, const uint32_t *clocks, uint32_t count,
-                      int64_t *shifts_ns);
+/* Matches the collectives of a finished recording of several ranks, unless that has been done. */
+void recording_match_collectives(struct trace *trace);
+
+/* Takes the kernels of a finished TRACE whose names match one of the COUNT GLOBS for collectives
+ * too, and matches them. Fails if a glob matches none. */
+int collectives_declare(struct trace *trace, const char *const *globs, size_t count,
+                        struct error *err);
+
+/* Says what is doubtful about the matches of TRACE. */
+void collectives_warn(const struct trace *trace, struct warnings *warnings);

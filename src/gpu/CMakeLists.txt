@@ -1,0 +1,6 @@
+if(WEIR_HAVE_CUDA)
+  weir_library(gpu FOLDERS cuda USES weir_model weir_kernels)
+  weir_fatbin(stand_in cuda/gpu_context.c)
+else()
+  weir_library(gpu FOLDERS no-cuda USES weir_model ${CMAKE_DL_LIBS})
+endif()

@@ -1,0 +1,1 @@
+weir_library(live FOLDERS run shake USES weir_record weir_model)

@@ -1,0 +1,17 @@
+/* What a kernel may lose in the L2 cache when a change gives it more concurrent ops than it had.
+ *
+ * A kernel that runs in one wave and waits on memory may owe its speed to data that stays in the
+ * cache. Whether it does, no trace shows: footprints give the size of its data, but not how often
+ * that is used again. So this is the most that it can lose, and serves only the bounds. */
+#pragma once
+
+#include "model/sim/model.h"
+
+/* Sets `cache_share` and `cache_share_known` in each of the demands of MODEL's fit. */
+void cache_shares_fit(struct model *model);
+
+struct demand;
+
+/* The part of its loads that a kernel of DEMAND may newly miss the cache with, if it was recorded
+ * beside RECORDED ops and now runs beside CONCURRENT ones. Those are taken to be like it. */
+double cache_misses_added(const struct demand *demand, uint32_t recorded, uint32_t concurrent);

@@ -1,0 +1,106 @@
+#include "model/sim/simulate.h"
+
+#include "model/sim/engine.h"
+#include "model/sim/fit.h"
+
+static const struct assumptions quick = {
+    .interference = 1,
+    .host = 0.9,
+    .added_work = 0.6,
+    .guessed = 0.6,
+    .copies = 0.87,
+    .shared_link = 1,
+};
+
+static const struct assumptions slow = {
+    .interference = 1,
+    .host = 1.1,
+    .added_work = 1.4,
+    .guessed = 1.4,
+    .copies = 1.12,
+    .stalls = 1,
+    .locks = 1.4,
+    .shared_link = 2, /* two GPUs often hang on one PCIe switch */
+    .process_slowdown = 1.5,
+    .worker_slowdown = 0.7,
+    .miss_cost = 1, /* a load from memory takes about twice as long as one from the L2 cache */
+    .stalls_persist = true,
+};
+
+static struct assumptions variant_assumptions(const struct model *model, enum bound_variant variant,
+                                              unsigned known)
+{
+    struct assumptions assumed = ASSUMPTIONS_BEST;
+    double overhead_error = model->fit->overhead_guessed ? 0.25 : 0.15;
+
+    if (variant == VARIANT_MILD || variant == VARIANT_HARSH)
+        assumed.interference = variant == VARIANT_MILD ? 0.3 : 1.6;
+    if (variant == VARIANT_QUICK || variant == VARIANT_SLOW) {
+        assumed = variant == VARIANT_QUICK ? quick : slow;
+        assumed.overhead = variant == VARIANT_QUICK ? 1 + overhead_error : 1 - overhead_error;
+    }
+    if (known & KNOWN_INTERFERENCE)
+        assumed.miss_cost = 0;
+    if (known & KNOWN_GPU_COSTS)
+        assumed.guessed = assumed.copies = assumed.shared_link = 1;
+    if (known & KNOWN_HOST_SPEED)
+        assumed.host = 1;
+    return assumed;
+}
+
+struct run *simulate_graph(const struct model *model, const struct graph *graph, struct error *err)
+{
+    return engine_run(model, graph, &ASSUMPTIONS_BEST, (struct engine_outputs){0}, err);
+}
+
+int simulate_summary(struct summary *summary, const struct model *model, const struct graph *graph,
+                     struct error *err)
+{
+    struct run *run = simulate_graph(model, graph, err);
+    int rc = run ? summary_of_run(summary, run, graph, NULL, err) : -1;
+
+    run_free(run);
+    return rc;
+}
+
+int simulate_task_timings(const struct model *model, const struct graph *graph,
+                          struct task_timing *timings, struct error *err)
+{
+    struct run *run = engine_run(model, graph, &ASSUMPTIONS_BEST,
+                                 (struct engine_outputs){.timings = timings}, err);
+    int rc = run ? 0 : -1;
+
+    run_free(run);
+    return rc;
+}
+
+int simulate_variants(struct variant_runs *runs, const struct model *model,
+                      const struct graph *graph, unsigned known, struct trace **trace,
+                      struct error *err)
+{
+    struct assumptions_used used = {0};
+
+    for (enum bound_variant variant = VARIANT_BEST; variant < VARIANTS; variant++) {
+        bool best = variant == VARIANT_BEST;
+        struct assumptions assumed = variant_assumptions(model, variant, known);
+
+        if ((variant == VARIANT_MILD || variant == VARIANT_HARSH) &&
+            (!used.interference || known & KNOWN_INTERFERENCE)) {
+            runs->summaries[variant] = runs->summaries[VARIANT_BEST];
+            continue;
+        }
+
+        struct run *run = engine_run(model, graph, &assumed,
+                                     (struct engine_outputs){.used = best ? &used : NULL}, err);
+        int rc = run ? summary_of_run(&runs->summaries[variant], run, graph, NULL, err) : -1;
+
+        if (!rc && best && trace && !(*trace = run_to_trace(run, graph, "simulate", err)))
+            rc = -1;
+        run_free(run);
+        if (rc)
+            return -1;
+    }
+    runs->adds_gpus = used.added_gpus;
+    runs->contended = used.interference || used.time_slicing;
+    return 0;
+}

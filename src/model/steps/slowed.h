@@ -1,9 +1,0 @@
-/* The steps that a capture slowed. */
-#pragma once
-
-#include "trace/trace.h"
-
-/* Flags each numbered step of TRACE that the capture overlaps, counting from the end of its
- * worker's previous step: so also the one after the captured ones. Returns -1 when out of memory.
- */
-int steps_flag_slowed(struct trace *trace);

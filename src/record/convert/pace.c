@@ -1,0 +1,34 @@
+/* The program's own pace, from the steps that were timed outside the window. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/number.h"
+#include "base/stats.h"
+#include "record/convert/source.h"
+#include "trace/pace.h"
+
+/* For normal scatter, the standard error of a median is this part of the interquartile range over
+ * the root of the count. */
+#define ERROR_PER_RANGE 0.93
+
+void source_add_pace(struct source *source)
+{
+    const struct recording_cost *cost = &source->control->cost;
+    struct spool_pace pace = source->spool->header.pace;
+
+    if (pace.steps < SPOOL_PACE_STEPS_LEAST || pace.steps > SPOOL_PACE_STEPS ||
+        cost->typical_ns <= 0 || trace_meta(source->trace, META_PACE_NS))
+        return;
+    for (uint32_t i = 0; i < pace.steps; i++)
+        pace.intervals_ns[i] = CLAMP(pace.intervals_ns[i], 0, TRACE_TIME_LIMIT_NS);
+
+    int64_t median_ns = times_median(pace.intervals_ns, pace.steps);
+    int64_t range_ns = times_percentile(pace.intervals_ns, pace.steps, 0.75) -
+                       times_percentile(pace.intervals_ns, pace.steps, 0.25);
+
+    trace_set_meta(source->trace, META_PACE_NS, "%" PRId64, median_ns);
+    trace_set_meta(source->trace, META_PACE_ERROR_NS, "%.0f",
+                   ERROR_PER_RANGE * (double)range_ns / sqrt(pace.steps));
+    trace_set_meta(source->trace, META_PACE_WATCH_NS, "%" PRId64,
+                   CLAMP(cost->watch_ns, 0, NS_PER_MS));
+}

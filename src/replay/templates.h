@@ -1,9 +1,0 @@
-/* The part of planning that concerns graph launches. */
-#pragma once
-
-#include "replay/plan.h"
-
-/* Gives each action of PLAN that is a graph launch its template, and fills in the launches inside.
- * Launches share a template if they have one structure and nearly the same durations, which become
- * their means. Needs the plan's contexts and actions. */
-int templates_plan(struct plan *plan, struct error *err);

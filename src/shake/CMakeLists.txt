@@ -1,1 +1,0 @@
-weir_library(shake USES weir_record weir_report)

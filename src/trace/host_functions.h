@@ -1,0 +1,11 @@
+/* Host functions: those that a stream runs on the host, once it has done its earlier work. */
+#pragma once
+
+#include "trace/trace.h"
+
+/* Whether CALL gives a known stream a host function to run. */
+bool call_launches_host_function(const struct trace *trace, const struct call *call);
+
+/* For each call on a stream: when that stream had done all up to and including it. No trace shows a
+ * host function run, but it could from then on. The caller frees the result. O(n). */
+int64_t *reached_times_new(const struct trace *trace);

@@ -1,0 +1,141 @@
+"""Runs weir with no flags on the programs of tests/programs/apps, which have no NVTX. Needs a GPU.
+
+`checks` runs them side by side. Each gets `weir advise`, and then a capture that must verify and
+have no race. The status is 1 if any of that fails. `times` runs one at a time, and compares the
+step that `weir report` gives with the program's own clock. `replay` times the first replay of a
+ResNet's capture.
+"""
+
+import json
+import os
+import re
+import statistics
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
+import cases
+import forks
+from harness import ROOT, WEIR
+
+FOLDER = ROOT / "tests" / "programs" / "apps"
+APPS = {path.stem: [path] for path in sorted(FOLDER.glob("*.py"))}
+APPS["generate_static"] = [*APPS["generate"], "--static"]
+del APPS["clock"], APPS["models"]
+PRELOADED = "torch._dynamo", "torchvision", "timm", "lightning", "transformers.trainer"
+PRELOADED += "transformers.models.llama.modeling_llama", "torch._inductor.compile_fx"
+
+# JAX takes three quarters of the GPU, so it runs beside nothing else unless it is held back.
+SHARING = {"XLA_PYTHON_CLIENT_MEM_FRACTION": ".15"}
+LEAST_CHECKED = 0.9
+STEP_TOLERANCE = 0.05
+
+
+def command(name, python):
+    return [*([sys.executable] if name in ("flax_train", "solver") else python), *APPS[name]]
+
+
+def own_clock(done):
+    """The median step that the program printed and its quartiles, in ns."""
+    pattern = r"step: (\S+) ms \(quartiles (\S+) and (\S+)\)"
+    return [1e6 * float(ms) for ms in re.search(pattern, done.stdout + done.stderr).groups()]
+
+
+def milliseconds(time_ns):
+    return f"{time_ns / 1e6:.3g} ms"
+
+
+def advice(case, program):
+    trace = case.trace.with_suffix(".steady.sqlite")
+    done = case.run(WEIR, "advise", "--json", "-o", trace, "--", *program, env=SHARING)
+    ideas = json.loads(done.stdout)["advice"]
+    return f"{len(ideas)} changes", True
+
+
+def steps(case, program):
+    own_ns, low_ns, high_ns = own_clock(case.record("--capture", program, env=SHARING))
+    step_ns = case.ask("simulate", case.trace, "--keep-overhead")["recorded"]["step_p50_ns"]
+    right = abs(step_ns / own_ns - 1) <= STEP_TOLERANCE or low_ns <= step_ns <= high_ns
+    return f"{step_ns / own_ns - 1:+.1%}", right
+
+
+def verification(case, program):
+    answer = case.ask("replay", case.trace, "--verify", "--rounds", 1)["verification"]
+    share = answer["checked_bytes"] / max(answer["written_bytes"], 1)
+    text = f"{share:.1%} of {answer['written_bytes'] / 1e6:.4g} MB"
+    return text, answer["passed"] and share >= LEAST_CHECKED
+
+
+def races(case, program):
+    answer = case.ask("races", case.trace)
+    return f"{len(answer['races'])}, and {len(answer['possible'])} possible", not answer["finding"]
+
+
+def checks(options, folder, python):
+    def check(name):
+        case, program = cases.Case(folder, name), command(name, python)
+        return [cases.attempt(part, case, program) or ("ERROR", False) for part in parts]
+
+    parts = advice, steps, verification, races
+    found = dict(cases.each(check, options.cases, options.jobs))
+    cases.heading("Program", "`advise`", "Step, against its clock", "Bytes checked", "Races")
+    for name, cells in found.items():
+        cases.row(f"`{name}`", *(text if right else f"**{text}**" for text, right in cells))
+    return all(right for cells in found.values() for _, right in cells)
+
+
+def pace_round(case, program):
+    own = own_clock(case.run(*program))
+    case.run(WEIR, "report", "-o", case.trace, "--", *program)
+    answer = case.ask("simulate", case.trace)
+    return *own, answer["recorded"]["step_p50_ns"], answer["baseline"]["step_p50_ns"]
+
+
+def paces(case, program, rounds):
+    """A host's speed drifts from one process to the next, so the two kinds of run take turns."""
+    columns = zip(*(pace_round(case, program) for _ in range(rounds)), strict=True)
+    own_ns, *others_ns = map(statistics.median, columns)
+    low, high, recorded, simulated = (f"{time_ns / own_ns - 1:+.1%}" for time_ns in others_ns)
+    return milliseconds(own_ns), f"{low}, {high}", recorded, simulated
+
+
+def times(options, folder, python):
+    cases.heading("Program", "Unrecorded step", "Its quartiles", "Recorded", "Simulated")
+    failed = False
+    for name in options.cases:
+        case = cases.Case(folder, f"{name}.timed")
+        cells = cases.attempt(paces, case, command(name, python), options.rounds)
+        cases.row(f"`{name}`", *(cells or ["ERROR"] * 4))
+        failed |= not cells
+    return not failed
+
+
+def replay(options, folder, python):
+    case = cases.Case(folder, "resnet")
+    case.record("--capture", command("timm_train", python))
+    done, seconds, _ = cases.timed(case.ask, "replay", case.trace, "--verify", "--verbose")
+    written = done["verification"]["written_bytes"]
+    print(f"\n`timm_train` writes {written / 1e9:.2f} GB, which is verified in {seconds:.1f} s")
+    return done["verification"]["passed"]
+
+
+def main():
+    parser = cases.new_parser(__doc__, list(APPS), jobs=10)
+    parser.add_argument("--only", choices=["checks", "times", "replay"], action="append")
+    parser.add_argument("--rounds", type=int, default=3, help="of each program in `times`")
+    options = parser.parse_args()
+    parts = [
+        part
+        for part in (checks, times, replay)
+        if part.__name__ in (options.only or [part.__name__])
+    ]
+    cases.print_gpu()
+    with cases.folder(options.keep) as folder:
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder / "jax")
+        with forks.python(PRELOADED) as python:
+            passed = [part(options, folder, python) for part in parts]
+    return not all(passed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
