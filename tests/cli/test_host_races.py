@@ -90,7 +90,8 @@ def test_a_correct_program_is_neither_harmed_nor_accused(recorder, scene):
 
 
 @pytest.mark.parametrize(
-    ("how", "function"), [("index",) * 2, ("save",) * 2, ("thread", "index"), ("spawn", "index")]
+    ("how", "function"),
+    [("index",) * 2, ("save",) * 2, ("save_by_libc",) * 2, ("thread", "index"), ("spawn", "index")],
 )
 def test_python_gets_its_function_beside_a_fault_handler(recorder, how, function):
     words = ["-X", "faulthandler", PROGRAMS / "download.py", how]

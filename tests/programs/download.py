@@ -20,6 +20,10 @@ def save(host):
         assert file.write(host) == size.value
 
 
+def save_by_libc(host):
+    assert ctypes.CDLL("libc.so.6").write(os.pipe()[1], host, size) == size.value
+
+
 def thread(host):
     reader = threading.Thread(target=index, args=[host])
     reader.start()

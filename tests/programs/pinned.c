@@ -4,6 +4,7 @@
  * scene with a race has the wait that it lacks. A line that makes a racing access ends in a comment
  * with the scene's name. Whatever races, the program fails only if a call does. */
 #include <dlfcn.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <nvtx3/nvToolsExt.h>
 #include <pthread.h>
@@ -204,6 +205,14 @@ static void scene_loaded(void)
     close(zeros);
 }
 
+/* As ctypes finds it, past any preloaded library. */
+static void *libc_own(const char *name)
+{
+    return dlsym(dlopen("libc.so.6", RTLD_NOW), name);
+}
+
+#define OWN(function) ((__typeof__(function) *)libc_own(#function))
+
 /* Each way to the kernel meets pages that a new download has just had protected. */
 static void scene_system_calls(void)
 {
@@ -227,6 +236,12 @@ static void scene_system_calls(void)
     PENDING(send(sockets[0], buffer, 2L * TOY_BYTES, 0) == 2L * TOY_BYTES);
     PENDING(recvmsg(sockets[1], &(struct msghdr){.msg_iov = halves, .msg_iovlen = 2},
                     MSG_WAITALL) == 2L * TOY_BYTES);
+    PENDING(OWN(write)(fileno(file), buffer, LARGE_BYTES) == LARGE_BYTES);
+    PENDING(OWN(pread)(fileno(file), buffer, LARGE_BYTES, 0) == LARGE_BYTES);
+    PENDING(OWN(pread64)(fileno(file), buffer, LARGE_BYTES, 0) == LARGE_BYTES);
+    PENDING(OWN(syscall)(SYS_write, fileno(file), buffer, LARGE_BYTES) == LARGE_BYTES);
+    PENDING(!getentropy(buffer, SMALL_BYTES));
+    PENDING(!mlock(buffer, SMALL_BYTES) && !munlock(buffer, SMALL_BYTES));
     fclose(file);
     close(sockets[0]);
     close(sockets[1]);
@@ -291,13 +306,10 @@ static void scene_neighbours(void)
     pipe_drain(1);
 }
 
-/* By the C library's own write(), as ctypes finds it, which fails on a protected page. */
+/* As a path, which the recorder does not open for the kernel. */
 static void download_use(void)
 {
-    __typeof__(write) *own_write = dlsym(dlopen("libc.so.6", RTLD_NOW), "write");
-
-    expect(own_write(pipe_ends[1], (void *)pinned, SMALL_BYTES) == SMALL_BYTES);
-    pipe_drain(SMALL_BYTES);
+    expect(!access((char *)pinned, F_OK) || errno != EFAULT);
 }
 
 static void on_download(void *unused)

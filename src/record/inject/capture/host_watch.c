@@ -11,6 +11,7 @@
 
 #include "base/number.h"
 #include "base/time.h"
+#include "record/inject/host/libc.h"
 #include "record/inject/host/protection.h"
 #include "record/inject/local.h"
 #include "record/inject/stacks.h"
@@ -48,6 +49,8 @@ void host_watch_attach(void)
 
     if (!program || !dlsym(program, "InitializeInjection") || !getenv(ENV_WATCH_HOST))
         standing_obstacle = "the program was started without weir's LD_PRELOAD";
+    else if (!libc_is_redirected())
+        standing_obstacle = "the C library's symbol table cannot be changed";
     else if (dlsym(program, "crosscall2"))
         standing_obstacle = "Go makes its own system calls";
     dlerror();

@@ -7,13 +7,17 @@
  *
  * The library's calls of its own functions do not come here, which is why fread() and fwrite() are
  * listed beside read() and write(). exports.map must name each function. */
+#include "record/inject/host/libc.h"
+
 #include <dlfcn.h>
 #include <errno.h>
+#include <gnu/lib-names.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include "record/inject/host/protection.h"
+#include "record/inject/host/redirect.h"
 #include "record/protocol/capture_request.h"
 
 /* Every argument of these functions travels in an integer register, so all are passed on alike. */
@@ -66,11 +70,15 @@ struct io_memory {
     X(recvmmsg, ANY)                        X(sendmmsg, ANY) \
     X(aio_read, ANY_LATER)                  X(aio_write, ANY_LATER) \
     X(aio_read64, ANY_LATER)                X(aio_write64, ANY_LATER) \
+    X(lio_listio, ANY_LATER)                X(lio_listio64, ANY_LATER) \
     X(__read_chk, BUFFER(WRITE, b, c))      X(__pread_chk, BUFFER(WRITE, b, c)) \
     X(__pread64_chk, BUFFER(WRITE, b, c))   X(__recv_chk, BUFFER(WRITE, b, c)) \
     X(__recvfrom_chk, BUFFER(WRITE, b, c))  X(__fread_chk, BUFFER(WRITE, a, c * d)) \
     X(__fread_unlocked_chk, BUFFER(WRITE, a, c * d)) \
-    X(getrandom, BUFFER(WRITE, a, b))       X(vmsplice, ANY) \
+    X(getrandom, BUFFER(WRITE, a, b))       X(getentropy, BUFFER(WRITE, a, b)) \
+    X(msgrcv, BUFFER(WRITE, b, sizeof(long) + c)) X(msgsnd, BUFFER(READ, b, sizeof(long) + c)) \
+    X(mlock, ANY)                           X(mlock2, ANY) \
+    X(mlockall, ANY)                        X(vmsplice, ANY) \
     X(ioctl, ioctl_memory(b))               X(syscall, syscall_memory(a, b, c, d))
 
 #define OTHER_FUNCTIONS(X) \
@@ -83,6 +91,7 @@ static enum {
     WATCH_OFF,
     WATCH_ON
 } watch;
+static bool redirected;
 
 /* Another library's constructor may call before ours has run. */
 static bool host_is_watched(void)
@@ -192,6 +201,36 @@ static long action_set(libc_function *next, PARAMETERS)
 IO_FUNCTIONS(INTERPOSE_IO)
 OTHER_FUNCTIONS(INTERPOSE_OTHER)
 
+/* These take the place of the C library's own functions, which they call. Calling the next
+ * library's would never end if that asks the C library for the function only now. */
+#define REPLACE(name, memory)                                                                      \
+    static libc_function *own_##name;                                                              \
+    static long replacement_##name(PARAMETERS)                                                     \
+    {                                                                                              \
+        return io_run(own_##name, memory, ARGUMENTS);                                              \
+    }
+
+IO_FUNCTIONS(REPLACE)
+
+static int libc_redirect(void)
+{
+    void *libc = dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
+    int rc = 0;
+
+    if (!libc)
+        return -1;
+#define FIND_OWN(name, unused) own_##name = dlsym(libc, #name);
+    IO_FUNCTIONS(FIND_OWN) /* all first, as some are aliases of others */
+#define REDIRECT(name, unused) rc |= symbol_redirect(own_##name, replacement_##name);
+    IO_FUNCTIONS(REDIRECT)
+    return rc;
+}
+
+bool libc_is_redirected(void)
+{
+    return redirected;
+}
+
 /* dlsym() is not safe in a signal's handler, where the first call of write() may come. */
 __attribute__((constructor)) static void libc_prepare(void)
 {
@@ -200,7 +239,8 @@ __attribute__((constructor)) static void libc_prepare(void)
 #define FIND(name, unused) next_##name = dlsym(RTLD_NEXT, #name);
     IO_FUNCTIONS(FIND)
     OTHER_FUNCTIONS(FIND)
-    dlerror(); /* before glibc 2.34, some are in a library that may not be loaded */
     watch = host_is_watched() ? WATCH_ON : WATCH_OFF;
+    redirected = watch == WATCH_ON && !libc_redirect();
+    dlerror(); /* before glibc 2.34, some are in a library that may not be loaded */
     errno = saved_errno;
 }
