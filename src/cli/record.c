@@ -34,7 +34,8 @@ enum {
 
 static const struct argp_option option_table[] = {
     {"output", 'o', "TRACE", 0, "Where to write the trace (default weir.sqlite)", 0},
-    {"step", KEY_STEP, "SEL", 0, "What begins a step: range:GLOB, kernel:GLOB or call:GLOB", 0},
+    {"step", KEY_STEP, "SEL", 0,
+     "What begins a step: range:GLOB, kernel:GLOB, call:GLOB, at:FILE:LINE or func:GLOB", 0},
     {"delay", KEY_DELAY, "SEL=TIME", 0, LIVE_DELAY_HELP, 0},
     {"capture", KEY_CAPTURE, "STEPS", OPTION_ARG_OPTIONAL,
      "Also keep the code, arguments and memory of 2 steps, of STEPS, or of `all` that is recorded, "
@@ -164,6 +165,9 @@ static error_t arguments_check(struct argp_state *state, struct record_args *arg
          arguments->capture.steps != CAPTURE_WHOLE_WINDOW) &&
         record_set_marker(record, arguments->step, &err))
         return cli_refuse(state, &err);
+    if (record->control.marker >= MARKER_AT && record->control.stacks == STACKS_NONE)
+        argp_error(state, "--step %s needs the stacks that --no-stacks leaves out",
+                   arguments->step);
     return 0;
 }
 

@@ -18,7 +18,7 @@ set(borrowed base/array.c base/digest.c base/error.c base/map.c base/names.c bas
     base/time.c kernels/delay.c kernels/driver.c record/launcher/process.c
     model/graph/steps/cuts.c model/graph/steps/history.c model/graph/steps/loops.c model/graph/steps/marks.c
     model/graph/steps/tracker.c
-    trace/callname.c trace/demangle.c base/progress.c base/warnings.c base/cubin.c
+    trace/callname.c trace/demangle.c trace/paths.c base/progress.c base/warnings.c base/cubin.c
     kernels/range_list.c record/protocol/manifest.c trace/capture/capture.c trace/capture/check.c)
 list(TRANSFORM borrowed PREPEND ${PROJECT_SOURCE_DIR}/src/)
 add_library(weir-record MODULE ${sources} ${borrowed})

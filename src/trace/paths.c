@@ -1,5 +1,6 @@
 #include "trace/paths.h"
 
+#include <limits.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -28,10 +29,24 @@ bool path_matches(const char *pattern, const char *path)
     return tail_matches(pattern, path, "/");
 }
 
+bool place_matches(const char *pattern, const char *path, uint32_t line)
+{
+    char place[PATH_MAX + sizeof ":4294967295"];
+
+    return path_matches(pattern, path) ||
+           (snprintf(place, sizeof place, "%s:%u", path, line) < (int)sizeof place &&
+            path_matches(pattern, place));
+}
+
+bool qualified_name_matches(const char *pattern, const char *name)
+{
+    return tail_matches(pattern, name, ".: ");
+}
+
 bool function_matches(const char *pattern, const char *function)
 {
     char *name = text_copy_bytes(function, strcspn(function, "("));
-    bool matches = text_matches(pattern, function) || tail_matches(pattern, name, ".: ");
+    bool matches = text_matches(pattern, function) || qualified_name_matches(pattern, name);
 
     free(name);
     return matches;

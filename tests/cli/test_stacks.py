@@ -93,6 +93,20 @@ def test_a_graphs_nodes_have_the_lines_that_were_captured(recorder):
         assert value(delayed, "select count(*) from op where kind = 'delay'") == delays
 
 
+@pytest.mark.parametrize(("step", "first"), [("func:step", 4), ("AT:stacks.py:{logs}", 8)])
+def test_a_line_or_function_marks_the_steps_of_a_window(fake, step, first):
+    logs = 1 + PROGRAM.read_text().splitlines().index("        launch()  # logs")
+    options = f"--skip 2 --steps 3 --step {step.format(logs=logs)}"
+    fake.record(sys.executable, PROGRAM, "training", options=options)
+    assert list(stacks(fake.trace)) == [str(first + 2 * 5 + i) for i in range(3 * 5)]
+    assert value(fake.trace, "select count(*) from step") == 3
+
+
+def test_a_line_cannot_mark_steps_without_stacks(fake):
+    options = "--steps 3 --step func:step --no-stacks"
+    assert "needs the stacks" in fake.record("true", options=options, status=2).stderr
+
+
 def test_each_stack_is_stored_once(fake):
     fake.record(sys.executable, PROGRAM, "threads", "threads", "forms")
     everything = defaultdict(list)

@@ -192,6 +192,22 @@ def branches():
         fill(0, 2 * size)
 
 
+class Trainer:
+    def step(self):
+        launch()
+        for _ in range(3):
+            launch()
+
+
+def training():
+    """After 3 memsets of set-up, each step has 5."""
+    Layer()(0)
+    launch()
+    for _ in range(12):
+        Trainer().step()
+        launch()  # logs
+
+
 def daemons():
     """The interpreter shuts down under threads that are inside calls."""
 

@@ -17,6 +17,7 @@
 #include "record/inject/live/step_timer.h"
 #include "record/inject/local.h"
 #include "record/inject/steady.h"
+#include "record/inject/step_site.h"
 #include "record/inject/window.h"
 #include "record/inject/writer.h"
 
@@ -39,6 +40,7 @@ struct launch_thread {
     uint32_t backward_seen;     /* `backward_launches` at its latest launch */
     uint32_t leader_step, laps; /* its steps since the leader began that one */
     bool marked, vacant;
+    bool in_site;             /* for step_site_launch() */
     struct step_timer *timer; /* or NULL */
     bool revised;             /* what a step is has changed since the timer heard of one */
 };
@@ -261,8 +263,25 @@ static void launch_add(struct launch *launch)
     pthread_mutex_unlock(&mutex);
 }
 
+static bool site_is_entered(void)
+{
+    pthread_mutex_lock(&mutex);
+
+    struct launch_thread *thread = following ? launch_thread_get() : NULL;
+    int entered = thread ? step_site_launch(&thread->in_site) : 0;
+
+    if (entered < 0)
+        give_up();
+    pthread_mutex_unlock(&mutex);
+    return entered > 0;
+}
+
 static bool is_marker(const char *name, const struct launch *launch)
 {
+    if (control->marker == MARKER_AT || control->marker == MARKER_FUNC)
+        return launch && launch->kind != LAUNCH_HOST_WAIT && !thread_runs_backward() &&
+               site_is_entered();
+
     const char *text = control->marker == MARKER_CALL ? name : launch ? launch->symbol : NULL;
 
     return text && text_matches(control->pattern, text);

@@ -35,6 +35,8 @@ static void search_tell(struct notices *notices, const struct folder *folder,
                      patience_ns / NS_PER_S,
                      folder->control->marker == MARKER_ANY
                          ? "if the loop is running already, name what begins a step with --step"
+                     : folder->control->marker >= MARKER_AT
+                         ? "no launch has had a Python frame that matches --step"
                          : "nothing has matched --step");
 }
 

@@ -45,21 +45,25 @@ int record_set_marker(struct record_options *options, const char *selector, stru
     static const struct {
         const char *prefix, *padding;
         enum step_marker marker;
-    } kinds[] = {
-        {"range:", "", MARKER_RANGE}, {"kernel:", "*", MARKER_KERNEL}, {"call:", "", MARKER_CALL}};
+    } kinds[] = {{"range:", "", MARKER_RANGE},
+                 {"kernel:", "*", MARKER_KERNEL},
+                 {"call:", "", MARKER_CALL},
+                 {"at:", "", MARKER_AT},
+                 {"func:", "", MARKER_FUNC}};
     struct control *control = &options->control;
 
     for (size_t i = 0; i < LENGTH(kinds) && !strchr(selector, '&'); i++) {
-        if (text_starts(selector, kinds[i].prefix) && strlen(selector) < sizeof control->pattern) {
+        if (!strncasecmp(selector, kinds[i].prefix, strlen(kinds[i].prefix)) &&
+            strlen(selector) < sizeof control->pattern) {
             control->marker = kinds[i].marker;
             snprintf(control->pattern, sizeof control->pattern, "%s%s%s", kinds[i].padding,
                      selector + strlen(kinds[i].prefix), kinds[i].padding);
             return 0;
         }
     }
-    return error_set(
-        err, STATUS_INPUT,
-        "to find steps in a running program, --step takes one range:, kernel: or call: term");
+    return error_set(err, STATUS_INPUT,
+                     "to find steps in a running program, --step takes one range:, kernel:, call:, "
+                     "at: or func: term");
 }
 
 /* Returns where the trace went: "" if there was nothing to put in one, NULL on failure. */

@@ -25,6 +25,8 @@ enum step_marker {
     MARKER_RANGE,
     MARKER_KERNEL,
     MARKER_CALL,
+    MARKER_AT, /* this and the next, in Python's stack */
+    MARKER_FUNC,
 };
 
 enum stack_mode {

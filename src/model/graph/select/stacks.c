@@ -22,14 +22,9 @@ static bool frame_matches(const struct trace *trace, const struct stack_frame *f
 
     if (!*name)
         return false;
-    if (term->kind != TERM_AT)
-        return (term->kind == TERM_FUNC ? function_matches : text_matches)(term->text, name);
-
-    char *place = text_format("%s:%u", name, frame->line);
-    bool matches = path_matches(term->text, name) || path_matches(term->text, place);
-
-    free(place);
-    return matches;
+    if (term->kind == TERM_AT)
+        return place_matches(term->text, name, frame->line);
+    return (term->kind == TERM_FUNC ? function_matches : text_matches)(term->text, name);
 }
 
 bool stacks_filter(bool *stacks, const struct trace *trace, const struct term *term)
