@@ -29,8 +29,31 @@ typedef ARRAY(struct legacy_wait) legacy_wait_array;
 void legacy_waits_find(legacy_wait_array *waits, const struct trace *trace);
 
 /* Replaces the edges that follow from the calls: events, the legacy stream and host waits. Leaves
- * out most of those that follow from others. trace_finish() calls this. */
+ * out most of those that follow from others, and of a host join keeps only the edge from the op
+ * that ended last. trace_finish() calls this. */
 void trace_derive_edges(struct trace *trace);
+
+/* An op that a worker waited for. A worker's rows are consecutive, in the order of its waits. */
+struct awaited_op {
+    uint32_t op;
+    uint32_t superseded; /* the row of its stream's next launch, or else the end of the worker's */
+    uint8_t kind;        /* EDGE_HOST or EDGE_INFERRED */
+};
+
+/* An op that was launched after host waits for many streams. It has an edge from each awaited op
+ * in the rows from `first` up to `end` that is not superseded before `end`. */
+struct host_join {
+    uint32_t op, first, end;
+};
+
+struct host_joins {
+    ARRAY(struct awaited_op) awaited;
+    ARRAY(struct host_join) joins;
+};
+
+/* Fills zeroed JOINS for a finished TRACE, in O(n). The caller frees them. */
+void host_joins_find(struct host_joins *joins, const struct trace *trace);
+void host_joins_free(struct host_joins *joins);
 
 /* Sorts the edges, and drops repeats. */
 void edges_sort(struct trace *trace);

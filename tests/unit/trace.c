@@ -2,9 +2,11 @@
 
 #include <unistd.h>
 
+#include "base/random.h"
 #include "support/sketch.h"
 #include "trace/callname.h"
 #include "trace/demangle.h"
+#include "trace/store/database.h"
 #include "trace/store/store.h"
 
 /* Frees TRACE, and checks its edges, written as "src-kind-dst" with the ops' names. */
@@ -130,6 +132,172 @@ static void relay_save(char *path)
     trace_free(trace);
 }
 
+/* Two rounds of a kernel on each of STREAMS, with a device sync between them. */
+static struct trace *barrier_sketch(uint32_t streams)
+{
+    struct sketch sketch = sketch_new();
+
+    for (uint32_t i = 0; i < streams; i++)
+        sketch_kernel(&sketch, sketch_stream(&sketch, 0, 7 + i, STREAM_NON_BLOCKING), "before", 1,
+                      i == 3 ? 1000000 : 1000);
+    sketch_sync(&sketch, NONE);
+    for (uint32_t i = 0; i < streams; i++)
+        sketch_kernel(&sketch, i, "after", 1, 1000);
+    return sketch_finish(&sketch);
+}
+
+static sqlite3 *database_of(const struct trace *trace)
+{
+    struct error err = {0};
+    sqlite3 *db;
+
+    require(!sqlite3_open(":memory:", &db));
+    require_ok(!trace_write(trace, db, &err), &err);
+    return db;
+}
+
+static void a_wait_for_many_streams_is_stored_once_and_sql_shows_all_its_edges(void **state)
+{
+    struct trace *trace = barrier_sketch(50);
+    sqlite3 *db = database_of(trace);
+
+    (void)state;
+    assert_query(db, "select count(*) || ' from ' || group_concat(distinct src) from stored_edge",
+                 "49 from 3");
+    assert_query(db, "select count(*) from stored_awaited_op", "50");
+    assert_query(db, "select count(*) from stored_host_join", "50");
+    assert_query(db,
+                 "select format('%d %d %s', count(*), count(distinct src * 100 + dst), kind)"
+                 " from edge where src < 50 and dst >= 50 and dst != src + 50",
+                 "2450 2450 host");
+    assert_query(db, "select count(*) from edge", "2450");
+    sqlite3_close(db);
+    trace_free(trace);
+}
+
+static void a_stream_for_each_request_has_one_edge_for_each(void **state)
+{
+    enum {
+        REQUESTS = 100
+    };
+
+    (void)state;
+    /* Requests follow each other through a device sync on one thread, on a thread for each, and
+     * through an idle stream. */
+    for (int way = 0; way < 3; way++) {
+        struct sketch sketch = sketch_new();
+        uint32_t relay = sketch_stream(&sketch, 0, 7, STREAM_NON_BLOCKING);
+
+        for (uint32_t i = 0; i < REQUESTS; i++) {
+            uint32_t stream = sketch_stream(&sketch, 0, 8 + i, STREAM_NON_BLOCKING);
+
+            sketch.thread = way == 1 ? sketch_thread(&sketch, 0) : 0;
+            if (way == 2)
+                sketch_wait(&sketch, stream, sketch_record(&sketch, relay));
+            else
+                sketch_sync(&sketch, NONE);
+            sketch_kernel(&sketch, stream, "request", 1, 1000);
+            if (way == 2)
+                sketch_wait(&sketch, relay, sketch_record(&sketch, stream));
+        }
+
+        struct trace *trace = sketch_finish(&sketch);
+        sqlite3 *db = database_of(trace);
+
+        assert_query(db, "select count(*) || ' ' || sum(dst = src + 1) from edge", "99 99");
+        sqlite3_close(db);
+        trace_free(trace);
+    }
+}
+
+enum {
+    RANDOM_OPS = 128,
+    RANDOM_STREAMS = 40,
+    RANDOM_THREADS = 2,
+};
+
+typedef unsigned __int128 op_set;
+
+/* A random program on two devices, whose ops have their number as their correlation. Fills BEFORE
+ * with what precedes each, which it follows through the calls by brute force. */
+static struct trace *random_waits_sketch(uint64_t seed, op_set before[RANDOM_OPS])
+{
+    struct random random = {seed};
+    struct sketch sketch = sketch_new();
+    op_set streams[RANDOM_STREAMS] = {0}, hosts[RANDOM_THREADS] = {0}, event = 0;
+    uint32_t record = NONE, rarity = 1 + random_below(&random, 30);
+    uint32_t stream_count = seed % 4 ? RANDOM_STREAMS : 6;
+
+    sketch_thread(&sketch, 0);
+    array_push(&sketch.trace->devices, (struct device){.ordinal = 1, .gpu = 1});
+    for (uint32_t i = 0; i < stream_count; i++)
+        sketch_stream(&sketch, i % 4 == 3, 7 + i, STREAM_NON_BLOCKING);
+    for (uint32_t ops = 0; ops < RANDOM_OPS;) {
+        uint32_t stream = random_below(&random, stream_count);
+        uint32_t action = random_below(&random, 5 * rarity + 8);
+        op_set *host = &hosts[sketch.thread = random_below(&random, RANDOM_THREADS)];
+
+        if (action == 0) {
+            sketch_sync(&sketch, stream);
+            *host |= streams[stream];
+        } else if (action == 1) {
+            bool all = random_below(&random, 2);
+
+            sketch_sync(&sketch, NONE);
+            sketch.trace->calls.items[sketch.trace->calls.count - 1].stream = all ? NONE : stream;
+            for (uint32_t i = 0; i < stream_count; i++)
+                *host |= all || (i % 4 == 3) == (stream % 4 == 3) ? streams[i] : 0;
+        } else if (action <= 3 || record == NONE) {
+            record = sketch_record(&sketch, stream);
+            event = streams[stream];
+        } else if (action == 4) {
+            sketch_sync_event(&sketch, record);
+            *host |= event;
+        } else if (action <= 6) {
+            sketch_wait(&sketch, stream, record);
+            streams[stream] |= event;
+        } else {
+            sketch_kernel(&sketch, stream, "k", 1, 1 + random_below(&random, 100000));
+            sketch.trace->ops.items[ops].correlation = ops;
+            before[ops] = streams[stream] | *host;
+            streams[stream] = before[ops] | (op_set)1 << ops;
+            ops++;
+        }
+    }
+    return sketch_finish(&sketch);
+}
+
+static void the_edges_imply_exactly_the_order_of_the_calls(void **state)
+{
+    int joined = 0;
+
+    (void)state;
+    for (uint64_t seed = 0; seed < 100; seed++) {
+        op_set want[RANDOM_OPS], got[RANDOM_OPS] = {0};
+        struct trace *trace = random_waits_sketch(seed, want);
+        sqlite3 *db = database_of(trace);
+        sqlite3_stmt *select;
+
+        require(!sqlite3_prepare_v2(
+            db,
+            "select a.correlation, b.correlation from edge join stored_op a on a.id = src"
+            " join stored_op b on b.id = dst union all select a.correlation, b.correlation"
+            " from stored_op a join stored_op b on a.stream = b.stream and a.id < b.id order by 2",
+            -1, &select, NULL));
+        while (sqlite3_step(select) == SQLITE_ROW) {
+            int src = sqlite3_column_int(select, 0);
+
+            got[sqlite3_column_int(select, 1)] |= got[src] | (op_set)1 << src;
+        }
+        assert_memory_equal(got, want, sizeof want);
+        joined += database_has_table(db, "stored_host_join");
+        sqlite3_finalize(select);
+        sqlite3_close(db);
+        trace_free(trace);
+    }
+    assert_in_range(joined, 20, 80);
+}
+
 static void a_saved_trace_loads_and_answers_queries(void **state)
 {
     char path[] = "/tmp/weir-test-XXXXXX";
@@ -227,6 +395,9 @@ int main(void)
         cmocka_unit_test(the_legacy_stream_orders_only_blocking_streams),
         cmocka_unit_test(a_host_wait_orders_later_launches),
         cmocka_unit_test(a_join_of_many_streams_has_one_edge_from_each),
+        cmocka_unit_test(a_wait_for_many_streams_is_stored_once_and_sql_shows_all_its_edges),
+        cmocka_unit_test(a_stream_for_each_request_has_one_edge_for_each),
+        cmocka_unit_test(the_edges_imply_exactly_the_order_of_the_calls),
         cmocka_unit_test(a_saved_trace_loads_and_answers_queries),
         cmocka_unit_test(a_damaged_trace_is_refused),
         cmocka_unit_test(a_call_has_one_name),

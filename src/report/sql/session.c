@@ -9,6 +9,7 @@
 #include "report/format/shorten.h"
 #include "trace/capture/store.h"
 #include "trace/store/database.h"
+#include "trace/store/host_joins.h"
 #include "trace/store/schema.h"
 #include "trace/store/store.h"
 
@@ -155,6 +156,7 @@ static int session_furnish(struct sql_session *session, struct error *err)
         return database_fail(db, err);
     if (database_run(db, "pragma cache_size = -65536", err) ||
         views_create(db, schema_views_sql, err) ||
+        (database_has_table(db, "stored_host_join") && views_create(db, host_joins_sql, err)) ||
         (database_has_table(db, "stored_deed") &&
          (capture_complete(db, err) || views_create(db, capture_views_sql, err))) ||
         (database_has_table(db, "stored_touch") && views_create(db, footprint_views_sql, err)) ||

@@ -11,6 +11,7 @@
 #include "trace/capture/store.h"
 #include "trace/communication.h"
 #include "trace/store/database.h"
+#include "trace/store/host_joins.h"
 #include "trace/store/tables.h"
 
 /* The ids of the calls that start within each range, which spare `call` an index on its times. */
@@ -48,7 +49,7 @@ int trace_write(const struct trace *trace, sqlite3 *db, struct error *err)
     if (database_run(db, header, err) || names_write(db, "stored_name", &trace->names, err) ||
         words_write(db, stored_words, err) || tables_write(db, trace, stored_tables, err) ||
         annotation_calls_write(db, trace, err) || database_run(db, schema_indexes_sql, err) ||
-        database_run(db, schema_views_sql, err))
+        database_run(db, schema_views_sql, err) || host_joins_write(db, trace, err))
         return -1;
     return database_run(db, "commit", err);
 }
