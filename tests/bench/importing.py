@@ -58,18 +58,18 @@ def profile_repeat(source, target, size_bytes):
         out.write(text[last:])
 
 
-def measure(*command):
+def measure(*command, statuses=(0,)):
     """Through a small parent, as a child's peak memory starts at its parent's."""
     runner = (
         "import os, sys; pid = os.spawnvp(os.P_NOWAIT, sys.argv[1], sys.argv[1:]);"
         "_, status, use = os.wait4(pid, 0); print(use.ru_utime + use.ru_stime, use.ru_maxrss);"
-        "sys.exit(status != 0)"
+        "sys.exit(os.waitstatus_to_exitcode(status))"
     )
     start = time.monotonic()
     done = subprocess.run(
         [sys.executable, "-c", runner, *map(os.fspath, command)], capture_output=True, text=True
     )
-    if done.returncode:
+    if done.returncode not in statuses:
         sys.exit(done.stderr)
     *lines, last = done.stdout.splitlines()
     cpu_s, peak_kb = map(float, last.split())

@@ -4,7 +4,6 @@ Each rank is the same synthetic program, with collectives.
 """
 
 import argparse
-import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -12,20 +11,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
 from harness import WEIR, value
 from importing import measure
-from samples import edit, synthetic
-
-
-def job_write(folder, ranks, ops):
-    model = synthetic(folder / "model", ops)
-    rename = "update stored_name set text = ? where text like ?"
-    edit(model, rename, "ncclDevKernel_AllReduce_Sum_f32_RING_LL", "%kernel_95<%")
-    (folder / "job").mkdir()
-    for rank in range(ranks):
-        edit(
-            shutil.copyfile(model, folder / "job" / f"rank{rank}.sqlite"),
-            f"update stored_process set rank = {rank}, pid = {1000 + rank}",
-        )
-    return folder / "job"
+from shapes import job_write
 
 
 def show(title, *arguments):
@@ -40,7 +26,13 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         trace = Path(scratch, "job.sqlite")
-        show("import", "import", job_write(Path(scratch), options.ranks, options.ops), "-o", trace)
+        show(
+            "import",
+            "import",
+            job_write(Path(scratch, "job"), options.ranks, options.ops),
+            "-o",
+            trace,
+        )
         show("simulate --streams 1", "simulate", trace, "--streams", "1")
         counts = [value(trace, f"select count(*) from {view}") for view in ("op", "collective")]
         print("{} ops, {} collectives, {:.0f} MB".format(*counts, trace.stat().st_size / 1e6))
