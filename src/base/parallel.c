@@ -45,7 +45,7 @@ static void *queue_drain(void *argument)
     return NULL;
 }
 
-static size_t cores_count(void)
+size_t cores_count(void)
 {
     cpu_set_t cores;
 

@@ -5,6 +5,9 @@
 
 #include "base/error.h"
 
+/* The cores that this process may run on. */
+size_t cores_count(void);
+
 typedef int parallel_job(void *context, size_t index, struct error *err);
 
 /* Calls JOB for each index below COUNT, on as many threads as this process has cores, and at most

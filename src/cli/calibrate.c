@@ -86,6 +86,7 @@ int cmd_calibrate(int argc, char **argv, struct error *err)
          !(out = output_open(arguments.output, OUTPUT_GPU_PROFILE, NULL, err))) ||
         gpu_calibrate(&profile, arguments.device, &warnings, err))
         goto done;
+    profile.host = cpu_contention_measure();
     warnings_print(&warnings);
     if (!arguments.json)
         gpu_profile_write(&profile, stdout);

@@ -184,6 +184,7 @@ enum {
     CALL_INFERRED = 1 << 2, /* its stream or record is a guess */
     CALL_IMPLIED = 1 << 3, /* the program never made it: it stands for order that arose otherwise */
     CALL_HIDES_ORDER = 1 << 4, /* it may make more order than its role says */
+    CALL_HOLDS_GIL = 1 << 5,   /* its thread was seen to have Python's GIL in it */
 };
 
 /* A call into CUDA on a host thread. Start from CALL_BLANK. */
@@ -201,6 +202,9 @@ struct call {
      * measured by weir's recorder, or to be estimated from what another profiler logged there. */
     uint32_t overhead_ns;
     uint16_t framework_events, python_events;
+    /* How often the recorder looked at the thread in the gap before this call, and in how many of
+     * those samples it held Python's GIL. Both are scaled down if they would not fit. */
+    uint8_t gil_samples, gil_held;
     uint8_t role; /* enum call_role */
     uint8_t flags;
 };

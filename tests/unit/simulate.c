@@ -285,9 +285,8 @@ static void test_the_bounds_allow_for_threads_with_cheap_locks(void **state)
 
     (void)state;
     assert_true(outcome_of(&c, "--workers 2 --as threads").step_speedup_high > 1.95);
-    /* One thread launches while the other holds Python's lock. */
-    assert_in_range(100 * outcome_of(&python, "--workers 2 --as gil-threads").step_speedup_high,
-                    120, 170);
+    /* The trace does not say how much of a gap holds the GIL. */
+    assert_true(outcome_of(&python, "--workers 2 --as gil-threads").step_speedup_high > 1.95);
     fixture_free(&c);
     fixture_free(&python);
 }

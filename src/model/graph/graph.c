@@ -32,6 +32,8 @@ struct graph *graph_copy(const struct graph *graph)
     copy->event_count = graph->event_count;
     copy->token_count = graph->token_count;
     copy->origin_ns = graph->origin_ns;
+    copy->worker_slowdown = graph->worker_slowdown;
+    copy->gil_guessed = graph->gil_guessed;
     return copy;
 }
 

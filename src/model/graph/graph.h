@@ -19,6 +19,7 @@
 
 #include <assert.h>
 
+#include "base/cpu_contention.h"
 #include "base/warnings.h"
 #include "trace/trace.h"
 
@@ -48,12 +49,18 @@ enum {
      * most likely launched; in a process that has no launches, on a thread of its own. */
     COMMAND_INFERRED_LAUNCH = 1 << 4,
     COMMAND_IDLE = 1 << 5, /* its gap is a wait for a request, or for its rank's profiler */
-    /* Its thread spends the gap holding Python's GIL, of which a process has one. */
+    /* Its thread takes Python's GIL, of which a process has one, and spends the gap holding it. */
     COMMAND_LOCKED = 1 << 6,
     COMMAND_READY_QUERY = 1 << 7, /* a polled event sync whose event was over before it was asked */
     COMMAND_QUEUE_FULL = 1 << 8,  /* its recorded call waited for room in the launch queue */
     COMMAND_WOKEN = 1 << 9,       /* an event sync for a sleep until a host function had run */
+    /* A locked command that holds the GIL in its call too. Its thread's next, if any, is locked
+     * as well. */
+    COMMAND_KEEPS_GIL = 1 << 10,
 };
+
+/* How long a Python thread waits for the GIL before its holder must give way. */
+#define GIL_SWITCH_INTERVAL_NS INT64_C(5000000)
 
 /* A host wait ends cost_ns after the later of its start and what it waits for. Each call of the
  * trace has one command that is not implicit; implicit ones may name the call too. */
@@ -112,6 +119,10 @@ struct graph {
     int64_t relocated_bytes; /* the size of the memory that they share out */
     uint32_t event_count, token_count;
     int64_t origin_ns; /* the time in the trace at which every thread starts */
+    /* How much added workers slow each other, if that was measured. Host times hold the likely
+     * part. */
+    struct slowdown worker_slowdown;
+    bool gil_guessed; /* it has locked commands, and the trace does not say what holds the GIL */
 };
 
 /* A thread that sleeps until a host function has run shows only a pause, as one that works does. */

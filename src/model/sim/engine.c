@@ -5,12 +5,24 @@
 
 #include "model/sim/state.h"
 
+/* The factor on the host time of added workers. */
+static double worker_scale(const struct sim *sim, bool shares_gpu)
+{
+    const struct assumptions *assumed = &sim->assumed;
+    struct slowdown measured = sim->graph->worker_slowdown;
+
+    if (measured.likely <= 0)
+        return 1 + (shares_gpu ? assumed->process_slowdown : assumed->worker_slowdown);
+    if (!assumed->slowdown_side)
+        return 1;
+    return (assumed->slowdown_side > 0 ? measured.most : 1) / measured.likely;
+}
+
 /* Recorded times hold what the recorded workers did to each other, so only added ones count here.
  * MEMBERS has the last thread of each process. */
 static void host_scales_set(struct sim *sim, const uint32_t *members)
 {
     const struct graph *graph = sim->graph;
-    const struct assumptions *assumed = &sim->assumed;
     bool *shares_gpu = zeroed_new(graph->processes.count, sizeof *shares_gpu);
     bool added = graph->threads.count > sim->model->graph->threads.count;
 
@@ -18,11 +30,9 @@ static void host_scales_set(struct sim *sim, const uint32_t *members)
         shares_gpu[device->process] |= sim->gpus.items[device->gpu].has_added_process;
     for (uint32_t i = 0; i < graph->threads.count; i++) {
         uint32_t process = graph->threads.items[i].process;
-        double slowdown = shares_gpu[process] ? assumed->process_slowdown
-                          : added             ? assumed->worker_slowdown
-                                              : 0;
 
-        sim->threads[i].host_scale = assumed->host * (1 + slowdown);
+        sim->threads[i].host_scale =
+            sim->assumed.host * (added ? worker_scale(sim, shares_gpu[process]) : 1);
         sim->threads[i].contends = process < graph->trace->processes.count &&
                                    members[process] != NONE &&
                                    members[process] >= sim->model->graph->threads.count;
@@ -44,13 +54,19 @@ static void threads_init(struct sim *sim)
     uint32_t *members = indexes_new(graph->processes.count); /* the last thread of each */
 
     sim->threads = zeroed_new(graph->threads.count, sizeof *sim->threads);
-    sim->gil_free_ns = zeroed_new(graph->processes.count, sizeof *sim->gil_free_ns);
+    sim->gils = zeroed_new(graph->processes.count, sizeof *sim->gils);
+    for (uint32_t i = 0; i < graph->processes.count; i++)
+        sim->gils[i] = (struct sim_gil){.released_ns = LONG_AGO_NS, .sleepers = NONE};
     for (uint32_t i = 0; i < graph->threads.count; i++) {
         uint32_t *member = &members[graph->threads.items[i].process];
         struct sim_thread *thread = &sim->threads[i];
 
-        *thread = (struct sim_thread){
-            .command = sim->order.first[i], .graph_begin = NONE, .sleepers = NONE, .sibling = i};
+        *thread = (struct sim_thread){.gil = &sim->gils[graph->threads.items[i].process],
+                                      .gil_ticket = NONE,
+                                      .command = sim->order.first[i],
+                                      .graph_begin = NONE,
+                                      .sleepers = NONE,
+                                      .sibling = i};
         if (thread->command == NONE)
             continue;
         if (*member != NONE) {
@@ -151,7 +167,7 @@ static void sim_free(struct sim *sim)
     event_queue_free(&sim->timers);
     issue_order_free(&sim->order);
     free(sim->threads);
-    free(sim->gil_free_ns);
+    free(sim->gils);
     free(sim->streams);
     free(sim->active_streams);
     free(sim->stream_links);

@@ -21,10 +21,15 @@ struct assumptions {
     double locks;        /* what added threads pay to share the driver's locks, and the GIL */
     double shared_link;  /* the time of copies to and from the host, once a change adds GPUs */
     /* Not factors: the parts that added workers add to each other's host time, as processes on one
-     * GPU and otherwise. They depend on the host's CPU, of which a trace says nothing. */
+     * GPU and otherwise, where that was not measured. */
     double process_slowdown, worker_slowdown;
+    int slowdown_side;   /* where it was: below 0 for no slowdown, and above for the most */
     double miss_cost;    /* the part by which a kernel slows if its data leaves the L2 cache */
     bool stalls_persist; /* the stall of an op that then ran alone does not fade with concurrency */
+    /* A gap may release the GIL many times where the graph has one. So a thread that takes it soon
+     * after another has not slipped in between, but has slept for it. */
+    bool gil_convoy;
+    bool gil_unused; /* where the trace does not say which gaps hold the GIL, none does */
 };
 
 #define ASSUMPTIONS_BEST ((struct assumptions){1, 1, 1, 1, 1, 1, 1, 1, 1, .process_slowdown = 0.18})

@@ -33,6 +33,7 @@ enum {
 #define FIELD(key, low, high) {#key, offsetof(struct gpu_profile, key), low, high}
 #define TIME(field) FIELD(field, 0, NS_PER_S)
 #define RATE(field) FIELD(field, SLOWEST_BYTES_PER_S, FASTEST_BYTES_PER_S)
+#define HOST(key, field, low, high) {key, offsetof(struct gpu_profile, host.field), low, high}
 /* clang-format on */
 
 static const struct profile_field {
@@ -62,6 +63,10 @@ static const struct profile_field {
     RATE(pageable_upload_bytes_per_s),
     RATE(pageable_download_bytes_per_s),
     TIME(copy_latency_ns),
+    HOST(CONTENTION_CPUS_KEY, cpus, 1, 1 << 20),
+    HOST(CONTENTION_KEY(2), percent[0], 100, 10000),
+    HOST(CONTENTION_KEY(4), percent[1], 100, 10000),
+    HOST(CONTENTION_KEY(8), percent[2], 100, 10000),
 };
 
 /* Text that was copied from a web page may have no-break spaces. */
@@ -195,6 +200,20 @@ int gpu_profile_read(struct gpu_profile *profile, const char *path, struct error
     gpu_profile_builtin(profile, named.name, NULL);
     profile->measured = true;
     return text_parse(profile, text, err);
+}
+
+void gpu_profile_add_host(struct gpu_profile *profile, const struct trace *trace)
+{
+    if (profile->host.cpus)
+        return;
+    for (const struct profile_field *field = fields; field < fields + LENGTH(fields); field++) {
+        const char *text = trace_meta(trace, field->key);
+        int64_t value;
+
+        if (field->offset >= offsetof(struct gpu_profile, host) && text &&
+            integer_parse(text, field->low, field->high, &value))
+            memcpy((char *)profile + field->offset, &value, sizeof value);
+    }
 }
 
 void gpu_profile_write(const struct gpu_profile *profile, FILE *out)

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "base/cpu_contention.h"
 #include "base/warnings.h"
 #include "trace/trace.h"
 
@@ -32,6 +33,8 @@ struct gpu_profile {
     int64_t duplex_bytes_per_s; /* both directions together */
     int64_t pageable_upload_bytes_per_s, pageable_download_bytes_per_s;
     int64_t copy_latency_ns;
+
+    struct cpu_contention host; /* no built-in profile has it */
 };
 
 /* The profile that ships with weir for the GPU NAME. For any other GPU, the costs of an H100
@@ -42,6 +45,9 @@ void gpu_profile_builtin(struct gpu_profile *profile, const char *name,
 /* Reads the `key = value` file of `weir calibrate`. A cost that it leaves out is the built-in one
  * for the GPU that it names. */
 int gpu_profile_read(struct gpu_profile *profile, const char *path, struct error *err);
+
+/* Gives PROFILE the figures for its host that TRACE's recorder measured, unless it has its own. */
+void gpu_profile_add_host(struct gpu_profile *profile, const struct trace *trace);
 
 /* Writes that file. A figure of 0 or less stands for one that was not measured, and is left out. */
 void gpu_profile_write(const struct gpu_profile *profile, FILE *out);

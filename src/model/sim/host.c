@@ -26,40 +26,6 @@ static void thread_sleep(struct sim *sim, struct sim_thread *thread, uint32_t *s
     *sleepers = (uint32_t)(thread - sim->threads);
 }
 
-static bool command_leaves_interpreter(const struct command *command)
-{
-    return command->kind != COMMAND_GAP && command->kind != COMMAND_RECORD &&
-           command->kind != COMMAND_STREAM_WAIT;
-}
-
-/* Takes the GIL until the thread's next launch or wait. Threads get it in the order in which they
- * ask, and one that had to sleep for it takes time to wake. */
-static void gil_take(struct sim *sim, struct sim_thread *thread, uint32_t process)
-{
-    const struct command *commands = sim->graph->commands.items;
-    int64_t *free_ns = &sim->gil_free_ns[process];
-    int64_t held_ns = 0;
-    uint32_t last = thread->command;
-
-    for (;;) {
-        uint32_t next = sim->order.next[last];
-
-        held_ns += commands[last].gap_ns;
-        if (command_leaves_interpreter(&commands[last]) || next == NONE ||
-            (commands[next].flags & (COMMAND_LOCKED | COMMAND_IDLE)) != COMMAND_LOCKED ||
-            held_ns > TRACE_TIME_LIMIT_NS)
-            break;
-        held_ns += commands[last].cost_ns;
-        last = next;
-    }
-    thread->gil_until = last + 1;
-    if (!held_ns)
-        return;
-    if (*free_ns > thread->now_ns)
-        thread->now_ns = *free_ns + (int64_t)(GIL_HANDOVER_NS * sim->assumed.locks);
-    *free_ns = thread->now_ns + host_time_ns(thread, held_ns);
-}
-
 /* A delay is added too, but has the recorded host time of the op that it stands before. */
 static bool is_guessed(const struct command *command)
 {
@@ -72,9 +38,6 @@ static void gap_spend(struct sim *sim, struct sim_thread *thread, const struct c
     double error = 1 - sim->assumed.overhead;
     int64_t gap_ns = command->gap_ns;
 
-    if ((command->flags & (COMMAND_LOCKED | COMMAND_IDLE)) == COMMAND_LOCKED &&
-        thread->command >= thread->gil_until)
-        gil_take(sim, thread, sim->graph->threads.items[command->thread].process);
     if (error != 0 && removed_ns && command->call != NONE &&
         !(command->flags & (COMMAND_IMPLICIT | COMMAND_ADDED)))
         gap_ns = MAX(gap_ns + (int64_t)(error * removed_ns[command->call]), 0);
@@ -259,6 +222,40 @@ static bool call_continues(const struct sim *sim, const struct sim_thread *threa
            thread->now_ns == sim->run->commands[thread->issued - 1].end_ns;
 }
 
+/* Whether THREAD may go on with the GIL. If not, it yields or sleeps. Threads get it in the order
+ * in which they ask, and one that had to sleep for it takes time to wake. */
+static bool gil_await(struct sim *sim, struct sim_thread *thread, uint32_t index)
+{
+    struct sim_gil *gil = thread->gil;
+
+    if (thread->has_gil || (sim->assumed.gil_unused && sim->graph->gil_guessed))
+        return true;
+    if (thread->gil_ticket == NONE) {
+        if (thread_yields(sim, thread, index))
+            return false;
+        thread->gil_ticket = gil->tickets++;
+    }
+    if (gil->releases < thread->gil_ticket) {
+        thread_sleep(sim, thread, &gil->sleepers, &gil->releases, thread->gil_ticket);
+        return false;
+    }
+    if (thread->now_ns < gil->released_ns || (sim->assumed.gil_convoy && gil->holder != thread))
+        thread->now_ns =
+            MAX(thread->now_ns, gil->released_ns + (int64_t)(GIL_HANDOVER_NS * sim->assumed.locks));
+    gil->holder = thread;
+    thread->gil_ticket = NONE;
+    return thread->has_gil = true;
+}
+
+/* The thread's clock may be ahead of the engine's, and the next holder goes by that. */
+static void gil_release(struct sim *sim, struct sim_thread *thread)
+{
+    thread->has_gil = false;
+    thread->gil->released_ns = thread->now_ns;
+    thread->gil->releases++;
+    sim_threads_wake(sim, &thread->gil->sleepers);
+}
+
 void sim_thread_run(struct sim *sim, uint32_t index)
 {
     struct sim_thread *thread = &sim->threads[index];
@@ -271,9 +268,11 @@ void sim_thread_run(struct sim *sim, uint32_t index)
         const struct command *command = &sim->graph->commands.items[thread->command];
 
         if (thread->phase == SIM_THREAD_BEFORE_GAP) {
-            if (command->flags & COMMAND_LOCKED && thread_yields(sim, thread, index))
+            if (command->flags & COMMAND_LOCKED && !gil_await(sim, thread, index))
                 return;
             gap_spend(sim, thread, command);
+            if (thread->has_gil && !(command->flags & COMMAND_KEEPS_GIL))
+                gil_release(sim, thread);
             thread->phase = SIM_THREAD_BEFORE_CALL;
         }
         if (thread->phase == SIM_THREAD_BEFORE_CALL) {
@@ -293,4 +292,6 @@ void sim_thread_run(struct sim *sim, uint32_t index)
         call_finish(sim, thread, command);
         thread->phase = SIM_THREAD_BEFORE_GAP;
     }
+    if (thread->has_gil)
+        gil_release(sim, thread);
 }

@@ -22,6 +22,7 @@ static int profiles_choose(struct model *model, const char *path, struct warning
             model->gpus[device->gpu] = given;
         else
             gpu_profile_builtin(&model->gpus[device->gpu], name, device);
+        gpu_profile_add_host(&model->gpus[device->gpu], trace);
     }
     array_each (stream, &trace->streams) {
         const struct device *device = &trace->devices.items[stream->device];

@@ -10,6 +10,8 @@ static const struct assumptions quick = {
     .guessed = 0.6,
     .copies = 0.87,
     .shared_link = 1,
+    .slowdown_side = -1,
+    .gil_unused = true,
 };
 
 static const struct assumptions slow = {
@@ -22,9 +24,11 @@ static const struct assumptions slow = {
     .locks = 1.4,
     .shared_link = 2, /* two GPUs often hang on one PCIe switch */
     .process_slowdown = 1.5,
-    .worker_slowdown = 0.7,
+    .worker_slowdown = 1, /* two hyperthreads of one core */
+    .slowdown_side = 1,
     .miss_cost = 1, /* a load from memory takes about twice as long as one from the L2 cache */
     .stalls_persist = true,
+    .gil_convoy = true,
 };
 
 static struct assumptions variant_assumptions(const struct model *model, enum bound_variant variant,

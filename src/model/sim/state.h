@@ -60,13 +60,22 @@ enum sim_thread_phase {
     SIM_THREAD_IN_CALL,
 };
 
+/* A ticket lock. */
+struct sim_gil {
+    const struct sim_thread *holder; /* the latest */
+    int64_t released_ns;
+    uint32_t tickets, releases;
+    uint32_t sleepers; /* the first of the threads that wait for it */
+};
+
 struct sim_thread {
+    struct sim_gil *gil;     /* its process's */
     int64_t now_ns;          /* its own clock, which may be ahead of the engine's */
     double host_scale;       /* the assumed factor on its host time */
     int64_t launching_ns;    /* until when it is in a launch */
     uint32_t command;        /* the one that it is at, or NONE once it has ended */
     uint32_t graph_begin;    /* of the CUDA graph launch that it is inside, or NONE */
-    uint32_t gil_until;      /* it has the GIL for the commands before this one */
+    uint32_t gil_ticket;     /* the count of releases at which its turn comes, or NONE */
     uint32_t sleepers;       /* the first of the threads that wait for it */
     uint32_t next;           /* among the threads that wait for one thing */
     uint32_t sibling;        /* the process's next thread, in a ring */
@@ -75,6 +84,7 @@ struct sim_thread {
     uint32_t issued; /* 1 more than the last command that it issued */
     uint8_t phase;   /* enum sim_thread_phase */
     bool contends;   /* with threads that a change added */
+    bool has_gil;
 };
 
 /* Where the ops of one collective wait for each other. */
@@ -97,7 +107,7 @@ struct sim {
 
     struct issue_order order;
     struct sim_thread *threads;
-    int64_t *gil_free_ns; /* for each process */
+    struct sim_gil *gils; /* for each process */
 
     struct sim_stream *streams;
     uint32_t *active_streams; /* for each device, a list that holds all that have commands */

@@ -1,8 +1,10 @@
 /* --workers, --as and --devices: copies of all that the recorded program did, set-up included, that
  * share nothing but the GPU and, as threads, the process. Copy c of row i in a table of n rows is
  * row c * n + i. */
+#include <math.h>
+
 #include "base/number.h"
-#include "model/whatif/rewrite.h"
+#include "model/whatif/gil.h"
 
 enum {
     COMMAND_LIMIT = 100000000
@@ -128,15 +130,25 @@ static struct command command_copy(const struct replication *replication, struct
     return command;
 }
 
-/* Only the steady steps of the worker's own thread count as holding the GIL. Helpers run
- * native code, and set-up is mostly spent outside it. */
-static void gaps_lock(struct graph *graph)
+/* Threads that sleep until they have the GIL need no CPU meanwhile. */
+static void hosts_slow(struct rewrite *rewrite, const struct replication *replication)
 {
-    array_each (command, &graph->commands) {
-        const struct step *step = command->step == NONE ? NULL : &graph->steps.items[command->step];
+    struct graph *graph = rewrite->graph;
+    double gil_share = replication->kind == WORKER_GIL_THREADS ? gil_mark(rewrite) : 0;
+    double awake = gil_share > 0 ? 1 + ceil(1 / gil_share) : INFINITY;
+    struct slowdown slowdown =
+        cpu_contention_slowdown(&rewrite->model->gpus[graph->devices.items->gpu].host,
+                                (uint32_t)MIN(replication->workers, awake));
 
-        if (step && step->flags & STEP_STEADY && step->thread == command->thread && command->gap_ns)
-            command->flags |= COMMAND_LOCKED;
+    graph->worker_slowdown = slowdown;
+    if (slowdown.likely <= 1)
+        return;
+    array_each (command, &graph->commands) {
+        double factor = command->flags & COMMAND_IDLE ? 1 : slowdown.likely;
+
+        command->gap_ns = (int64_t)MIN((double)command->gap_ns * factor, TRACE_TIME_LIMIT_NS);
+        command->cost_ns =
+            (int64_t)MIN((double)command->cost_ns * slowdown.likely, TRACE_TIME_LIMIT_NS);
     }
 }
 
@@ -159,11 +171,21 @@ static void commands_copy(command_array *commands, const struct replication *rep
 
 static void assumptions_report(const struct replication *replication, struct warnings *warnings)
 {
-    warnings_add(
-        warnings,
-        "how much workers slow each other depends on the host, from hardly at all to 2.5 "
-        "times. No trace shows that, so the bounds allow for all of it: where the host sets "
-        "the pace, try two real workers");
+    const struct graph *graph = replication->graph;
+
+    if (graph->worker_slowdown.likely > 0)
+        warnings_note(warnings,
+                      "each worker's host code takes %.2f times as long as recorded, by a "
+                      "benchmark of how much workers on that host slow each other",
+                      graph->worker_slowdown.likely);
+    else
+        warnings_add(warnings,
+                     "how much workers slow each other depends on the host, from hardly at all to "
+                     "2.5 times. This trace does not say, so the bounds allow for all of it: "
+                     "`weir calibrate` on that host measures it, for --gpu-profile");
+    if (graph->gil_guessed)
+        warnings_note(warnings, "the trace has too few samples of the GIL, so a thread is taken to "
+                                "hold it between all calls, and the bounds allow for less");
     if (replication->kind == WORKER_PROCESSES && replication->gpus < replication->workers)
         warnings_note(warnings,
                       "processes on one GPU are taken to share it in time slices, as they "
@@ -220,8 +242,7 @@ int workers_apply(struct rewrite *rewrite, const struct change *change)
                          "%u copies of this trace are too large; record fewer steps",
                          replication.workers);
     strides_find(&replication);
-    if (replication.kind == WORKER_GIL_THREADS)
-        gaps_lock(graph);
+    hosts_slow(rewrite, &replication);
     for (uint32_t copy = 1; copy < replication.workers; copy++) {
         hosts_copy(&replication, copy);
         gpus_copy(&replication, copy);

@@ -164,7 +164,9 @@ static void call_add(struct source *source, struct call_state *state, const stru
     struct call call = CALL_BLANK;
 
     call.role = role_of(seen);
-    call.flags = flags_of(seen);
+    call.flags = flags_of(seen) | (entry->gil.held_in_call ? CALL_HOLDS_GIL : 0);
+    call.gil_samples = entry->gil.samples;
+    call.gil_held = entry->gil.held;
     if (!call_is_part(seen))
         *owed_ns += seen->own_ns + seen->skipped * state->call_ns +
                     (call_launches(&call) ? state->launch_ns : state->call_ns);

@@ -30,8 +30,10 @@ static void call_keep(struct source *source, const struct spool_chunk *chunk,
     if (call->start_ns < header->from_ns || call->start_ns >= header->until_ns)
         return;
     seen.call.end_ns = MAX(call->end_ns, call->start_ns); /* the clock can be set back */
-    if (call->record.size >= sizeof(struct spool_call_at))
+    if (call->record.size >= sizeof(struct spool_call_at)) {
         seen.frame = ((const struct spool_call_at *)call)->frame;
+        seen.gil = ((const struct spool_call_at *)call)->gil;
+    }
     seen.thread = source_thread(source, chunk);
     array_push(&source->seen_calls, seen);
 }

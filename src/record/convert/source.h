@@ -36,6 +36,7 @@ struct seen_call {
     struct spool_call call;
     uint32_t thread, serial;
     uint32_t frame; /* the spool's id, or 0 */
+    struct spool_gil gil;
 };
 
 /* A range's beginning or end. */

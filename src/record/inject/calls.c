@@ -165,7 +165,7 @@ static void call_write(struct local *local, const struct driver_hook *hook,
     call.skipped = local->skipped;
     local->own_ns = local->skipped = 0;
     local->polled_ns = 0;
-    local_put(local, &(struct spool_call_at){call, local->stack},
+    local_put(local, &(struct spool_call_at){call, local->stack, python_thread_gil_use()},
               local->stack ? sizeof(struct spool_call_at) : sizeof call, NULL);
     if (call.role >= CALL_EVENT_SYNC && call.role <= CALL_STREAM_QUERY)
         capture_waited(call.start_ns, call.role == CALL_DEVICE_SYNC);

@@ -25,7 +25,8 @@ enum {
     STR_ASCII = 1 << 6,
     OWNER_INTERPRETER = 3, /* from this value on, a frame runs none of the program's code */
     POINTER_TAGS = 7,
-    HEADER_BYTES = 256, /* room for the fields that are read of any frame, code or str */
+    STATUS_ACTIVE = 1 << 4, /* of a thread, from when it takes the GIL until it releases it */
+    HEADER_BYTES = 256,     /* room for the fields that are read of any frame, code or str */
     LINE_TABLE_LIMIT_BYTES = 64 << 20,
 };
 
@@ -35,7 +36,7 @@ enum {
 static const struct layout {
     const char *version;
     uint16_t code_size, frame_size;
-    uint8_t thread_frame;
+    uint8_t thread_status /* optional */, thread_frame;
     bool has_c_frame; /* the thread points to that, and that to the frame */
     uint8_t c_frame_frame;
     uint8_t frame_previous, frame_code, frame_instruction, frame_owner /* optional */;
@@ -43,11 +44,11 @@ static const struct layout {
     uint8_t code_first_traceable /* optional */, code_version /* optional */;
     uint8_t ascii_data, wide_data;
 } layouts[] = {
-    {"3.10.", 176, 360, 24, false, 0, 24, 32, 96, 0, 104, 112, 120, 40, 0, 0, 48, 72},
-    {"3.11.", 184, 120, 56, true, 8, 48, 32, 56, 69, 112, 128, 136, 72, 168, 0, 48, 72},
-    {"3.12.", 192, 120, 56, true, 0, 8, 0, 56, 70, 112, 128, 136, 68, 176, 92, 40, 56},
-    {"3.13.", 200, 136, 72, false, 0, 8, 0, 56, 70, 112, 128, 136, 68, 184, 92, 40, 56},
-    {"3.14.", 208, 152, 72, false, 0, 8, 0, 56, 74, 112, 128, 136, 68, 192, 92, 40, 56},
+    {"3.10.", 176, 360, 0, 24, false, 0, 24, 32, 96, 0, 104, 112, 120, 40, 0, 0, 48, 72},
+    {"3.11.", 184, 120, 0, 56, true, 8, 48, 32, 56, 69, 112, 128, 136, 72, 168, 0, 48, 72},
+    {"3.12.", 192, 120, 24, 56, true, 0, 8, 0, 56, 70, 112, 128, 136, 68, 176, 92, 40, 56},
+    {"3.13.", 200, 136, 32, 72, false, 0, 8, 0, 56, 70, 112, 128, 136, 68, 184, 92, 40, 56},
+    {"3.14.", 208, 152, 32, 72, false, 0, 8, 0, 56, 74, 112, 128, 136, 68, 192, 92, 40, 56},
 };
 
 static struct {
@@ -55,6 +56,7 @@ static struct {
     const char *code_type, *str_type, *bytes_type;
     int (*is_initialized)(void);
     void *(*this_thread)(void);
+    void *(*gil_holder)(void); /* until 3.11; later it answers only for the thread that asks */
 } python;
 
 #define FIELD(type, object, offset)                                                                \
@@ -93,6 +95,7 @@ enum python_support python_attach(void)
     python.bytes_type = dlsym(RTLD_DEFAULT, "PyBytes_Type");
     python.is_initialized = dlsym(RTLD_DEFAULT, "Py_IsInitialized");
     python.this_thread = dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState");
+    python.gil_holder = dlsym(RTLD_DEFAULT, "_PyThreadState_UncheckedGet");
     if (!frame_type || !python.code_type || !python.str_type || !python.bytes_type ||
         !python.is_initialized || !python.this_thread)
         return PYTHON_UNKNOWN;
@@ -137,6 +140,21 @@ static uintptr_t pointer_read(struct python_walk *walk, uintptr_t address)
     const char *bytes = bytes_view(walk, address, sizeof room, &room);
 
     return bytes ? FIELD(uintptr_t, bytes, 0) : 0;
+}
+
+enum gil_state python_gil_state(uintptr_t thread, bool foreign)
+{
+    struct python_walk walk = {.foreign = foreign};
+    uint8_t room;
+
+    if (!thread || !(python.layout->thread_status || python.gil_holder))
+        return GIL_UNKNOWN;
+    if (!python.layout->thread_status)
+        return (uintptr_t)python.gil_holder() == thread ? GIL_HELD : GIL_RELEASED;
+
+    const char *status = bytes_view(&walk, thread + python.layout->thread_status, 1, &room);
+
+    return !status ? GIL_UNKNOWN : *status & STATUS_ACTIVE ? GIL_HELD : GIL_RELEASED;
 }
 
 /* An interpreter that shuts down first says so, and then frees the states of its daemon threads,

@@ -24,6 +24,15 @@ enum python_support python_attach(void);
 /* The calling thread's PyThreadState; 0 if it has none, or the interpreter is not known. */
 uintptr_t python_thread(void);
 
+enum gil_state {
+    GIL_UNKNOWN,
+    GIL_RELEASED,
+    GIL_HELD,
+};
+
+/* Whether THREAD, which may be 0, has the GIL just now. A FOREIGN one may even have ended. */
+enum gil_state python_gil_state(uintptr_t thread, bool foreign);
+
 /* A walk through a thread's frames, from the inside out. */
 struct python_walk {
     uintptr_t next;

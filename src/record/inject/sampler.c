@@ -52,6 +52,8 @@ static void *sample(void *unused)
 
         for (int i = 0; window && i < PYTHON_THREAD_LIMIT; i++) {
             if (python_threads[i].state) {
+                if (python_threads[i].gap_since_ns)
+                    python_thread_sample_gil(&python_threads[i]);
                 thread_sample(&python_threads[i], window);
                 any = true;
             }

@@ -47,6 +47,7 @@ static void reader_free(void *state)
 
     if (reader->listed) {
         reader->listed->gap_since_ns = 0;
+        reader->listed->gil_looks = 0;
         reader->listed->state = 0;
     }
     map_free(&reader->stacks);
@@ -229,8 +230,37 @@ void python_thread_mark_gap(int64_t since_ns)
     struct stack_reader *reader = stacks_see_python() ? pthread_getspecific(reader_key) : NULL;
     struct python_thread *thread = reader ? reader->listed ?: reader->waiter : NULL;
 
-    if (thread)
-        atomic_store_explicit(&thread->gap_since_ns, since_ns, memory_order_relaxed);
+    if (!thread)
+        return;
+    atomic_store_explicit(&thread->gap_since_ns, since_ns, memory_order_relaxed);
+    if (thread != reader->listed) /* a wait for the backward pass is no work of the waiter's */
+        atomic_store_explicit(&thread->gil_looks, 0, memory_order_relaxed);
+}
+
+void python_thread_sample_gil(struct python_thread *thread)
+{
+    enum gil_state state = python_gil_state(thread->state, true);
+
+    if (state != GIL_UNKNOWN)
+        thread->gil_looks += 1 + ((uint64_t)(state == GIL_HELD) << 32);
+}
+
+struct spool_gil python_thread_gil_use(void)
+{
+    struct stack_reader *reader = stacks_see_python() ? pthread_getspecific(reader_key) : NULL;
+    struct python_thread *thread = reader ? reader->listed : NULL;
+
+    if (!thread)
+        return (struct spool_gil){0};
+
+    uint64_t looks = thread->gil_looks ? atomic_exchange(&thread->gil_looks, 0) : 0;
+    uint64_t samples = (uint32_t)looks, held = looks >> 32;
+
+    if (samples > UINT8_MAX) {
+        held = (held * UINT8_MAX + samples / 2) / samples;
+        samples = UINT8_MAX;
+    }
+    return (struct spool_gil){samples, held, python_gil_state(python_thread(), false) == GIL_HELD};
 }
 
 struct module_search {

@@ -8,6 +8,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "record/protocol/spool.h"
+
 /* Looks for Python. It takes the loader's lock, which a thread inside a call must not. */
 void stacks_attach(void);
 
@@ -36,6 +38,9 @@ extern struct python_thread {
     _Atomic uint64_t root;   /* the code of its outermost frame */
     _Atomic int64_t tid;
     _Atomic int64_t gap_since_ns; /* the end of its latest call, or its backward pass's; 0 in one */
+    /* Since that call: the sampler's looks at it, and in the upper half those that found the GIL.
+     */
+    _Atomic uint64_t gil_looks;
 } python_threads[PYTHON_THREAD_LIMIT];
 
 /* The stack of another THREAD, which may be running; 0 if it changed under the reading. */
@@ -43,3 +48,9 @@ uint32_t stack_of_thread(const struct python_thread *thread);
 
 /* The calling thread has left a call at SINCE_NS, or with 0 enters one. */
 void python_thread_mark_gap(int64_t since_ns);
+
+/* Counts whether another THREAD has the GIL just now. */
+void python_thread_sample_gil(struct python_thread *thread);
+
+/* How the calling thread, which is in a call, has used the GIL since it last asked. */
+struct spool_gil python_thread_gil_use(void);

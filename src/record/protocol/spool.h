@@ -196,10 +196,17 @@ struct spool_call {
     uint8_t shape_flags;
 };
 
+/* As in struct call. */
+struct spool_gil {
+    uint8_t samples, held;
+    uint8_t held_in_call;
+};
+
 /* A call that has a stack is this longer record. */
 struct spool_call_at {
     struct spool_call call;
     uint32_t frame; /* the innermost */
+    struct spool_gil gil;
 };
 
 struct spool_op {

@@ -82,6 +82,11 @@ static int64_t command_await(struct pacer *pacer, uint32_t command)
     return shm->run.commands[command].end_ns;
 }
 
+static _Atomic uint32_t *unlockings_of(const struct pacer *pacer)
+{
+    return &pacer->shm->unlockings[pacer->plan->graph->threads.items[pacer->thread].process];
+}
+
 /* As CPython's threads do, one that wants the lock sleeps until it is signalled. What its waking
  * costs on this machine is the larger part of what the lock costs. */
 static void interpreter_sleep(struct pacer *pacer, const struct wait *wait, int64_t waited_ns)
@@ -97,37 +102,59 @@ static void interpreter_sleep(struct pacer *pacer, const struct wait *wait, int6
     pthread_mutex_unlock(&interpreter->mutex);
 }
 
-/* Spends GAP_NS from DUE_NS on with the interpreter's lock, and returns when that ended. */
-static int64_t locked_gap_spend(struct pacer *pacer, int64_t due_ns, int64_t gap_ns)
+/* Takes the GIL at DUE_NS, and returns when the thread had it. As in CPython, one that has just
+ * released it may take it again ahead of the sleepers, until one of those has waited too long. */
+static int64_t gil_take(struct pacer *pacer, int64_t due_ns)
 {
     struct interpreter *interpreter = pacer->interpreter;
-    uint32_t process = pacer->plan->graph->threads.items[pacer->thread].process;
-    _Atomic uint32_t *unlockings = &pacer->shm->unlockings[process];
+    _Atomic uint32_t *unlockings = unlockings_of(pacer);
+    int64_t asked_ns = due_ns = time_await(pacer, due_ns);
+    bool starving = false;
 
-    due_ns = time_await(pacer, due_ns);
     pthread_mutex_lock(&interpreter->mutex);
-    while (interpreter->locked) {
+    while (interpreter->locked || (interpreter->starving && !starving)) {
         struct wait wait = {NEVER, unlockings, *unlockings};
 
+        if (!starving && due_ns - asked_ns >= GIL_SWITCH_INTERVAL_NS) {
+            starving = true;
+            interpreter->starving++;
+            continue;
+        }
         pthread_mutex_unlock(&interpreter->mutex);
         wait_out(pacer, wait, interpreter_sleep);
         pthread_mutex_lock(&interpreter->mutex);
         due_ns = replay_shm_now_ns(pacer->shm);
     }
-    interpreter->locked = true;
+    interpreter->starving -= starving;
+    interpreter->locked = pacer->has_gil = true;
     pthread_mutex_unlock(&interpreter->mutex);
+    return due_ns;
+}
 
-    due_ns = time_await(pacer, due_ns + gap_ns);
-
+/* Returns the time that this took, as waking another thread is a cost that the recorded worker did
+ * not have. */
+static int64_t gil_release(struct pacer *pacer)
+{
+    struct interpreter *interpreter = pacer->interpreter;
     int64_t before_ns = replay_shm_now_ns(pacer->shm);
 
     pthread_mutex_lock(&interpreter->mutex);
-    interpreter->locked = false;
-    ++*unlockings;
-    pthread_cond_signal(&interpreter->unlocked);
+    interpreter->locked = pacer->has_gil = false;
+    ++*unlockings_of(pacer);
+    (interpreter->starving ? pthread_cond_broadcast : pthread_cond_signal)(&interpreter->unlocked);
     pthread_mutex_unlock(&interpreter->mutex);
-    /* Waking another thread is a cost that the recorded worker did not have. */
-    return due_ns + replay_shm_now_ns(pacer->shm) - before_ns;
+    return replay_shm_now_ns(pacer->shm) - before_ns;
+}
+
+/* Spends the gap of COMMAND from DUE_NS on, and returns when that ended. */
+static int64_t gap_spend(struct pacer *pacer, const struct command *command, int64_t due_ns)
+{
+    if (command->flags & COMMAND_LOCKED && !pacer->has_gil)
+        due_ns = gil_take(pacer, due_ns);
+    due_ns = time_await(pacer, due_ns + command->gap_ns);
+    if (pacer->has_gil && !(command->flags & COMMAND_KEEPS_GIL))
+        due_ns += gil_release(pacer);
+    return due_ns;
 }
 
 static bool is_pageable(const struct plan *plan, const struct command *command)
@@ -191,10 +218,7 @@ static int64_t action_run(struct pacer *pacer, const struct action *action, int6
     const struct command *command = &pacer->plan->graph->commands.items[action->command];
     struct interval *times = pacer->shm->run.commands;
 
-    due_ns = command->flags & COMMAND_LOCKED && command->gap_ns
-                 ? locked_gap_spend(pacer, due_ns, command->gap_ns)
-                 : time_await(pacer, due_ns + command->gap_ns);
-
+    due_ns = gap_spend(pacer, command, due_ns);
     if (action->restored_to != NONE) {
         memory_restore(pacer, action);
         due_ns = replay_shm_now_ns(pacer->shm);
@@ -233,6 +257,8 @@ void pacer_run(struct pacer *pacer)
         if (array_index(actions, action) % ACTIONS_PER_PULSE == 0)
             child_pulse();
     }
+    if (pacer->has_gil)
+        gil_release(pacer);
     while (!pacer->is_idle(pacer))
         time_sleep(POLL_NS);
     replay_shm_rest(pacer->shm, pacer->thread, &(struct wait){.until_ns = NEVER});

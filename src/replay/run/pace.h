@@ -14,10 +14,11 @@ struct interpreter {
     pthread_mutex_t mutex;
     pthread_cond_t unlocked;
     bool locked;
+    uint32_t starving; /* threads that have waited for longer than the switch interval */
 };
 
 #define INTERPRETER_NEW                                                                            \
-    ((struct interpreter){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, false})
+    ((struct interpreter){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, false, 0})
 
 struct pacer {
     const struct plan *plan;
@@ -30,6 +31,8 @@ struct pacer {
     bool (*is_idle)(struct pacer *pacer); /* all that it has issued is done */
     /* Waits for the GPU, and restores the capture's memory. Returns the time of the second. */
     int64_t (*restore)(struct pacer *pacer, uint32_t captured_op);
+
+    bool has_gil; /* false between rounds */
 };
 
 /* Runs one round of the thread, and returns when its work on the GPU is done. */

@@ -123,6 +123,8 @@ static const struct column call_columns[] = {
     FIELD(call, framework_events, U16),
     FIELD(call, python_events, U16),
     ADDED(call, stack, INDEX),
+    ADDED(call, gil_samples, U8),
+    ADDED(call, gil_held, U8),
 };
 
 static const struct column op_columns[] = {
