@@ -1,5 +1,6 @@
 /* bench-shapes SHAPE OPS OUTPUT: writes a trace of at least OPS ops, in one of the shapes that
  * tempt an analysis into quadratic work. In each, something besides the ops grows with OPS. */
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -15,6 +16,7 @@ enum {
     BRANCH_OPS = 4,
     OPS_PER_LANE = 400, /* so 100,000 ops have 250 branches or workers */
     CAPTURED_BRANCHES = 16,
+    BUFFER_BYTES = 4096,
 };
 
 struct program {
@@ -152,7 +154,7 @@ static void forks_write(struct program *program)
     }
 }
 
-/* Two ranges around each op, and no two with the same name. */
+/* Two ranges around each op, each named after a request's random id. */
 static void names_write(struct program *program)
 {
     struct sketch *sketch = &program->sketch;
@@ -168,7 +170,8 @@ static void names_write(struct program *program)
             for (int depth = 0; depth < 2; depth++) {
                 char name[32];
 
-                snprintf(name, sizeof name, "request %u", sketch->trace->annotations.count);
+                snprintf(name, sizeof name, "request %" PRIx64,
+                         hash_mix(sketch->trace->annotations.count));
                 sketch_range(sketch, name, start_ns);
             }
         }
@@ -177,7 +180,7 @@ static void names_write(struct program *program)
     }
 }
 
-/* Steps on one stream. The footprints of two show branches that are independent. */
+/* Steps on one stream, whose footprints will show branches that are independent. */
 static void capture_write(struct program *program)
 {
     uint32_t stream = stream_add(program);
@@ -192,13 +195,22 @@ static void capture_write(struct program *program)
     }
 }
 
+static void buffer_use(struct trace *trace, uint32_t captured_op, unsigned access, uint32_t buffer)
+{
+    uint64_t address = SKETCH_DEVICE + (uint64_t)buffer * 2 * BUFFER_BYTES;
+
+    sketch_pointer(trace, captured_op, address);
+    sketch_mem_access(trace, captured_op, access, address, BUFFER_BYTES);
+}
+
+/* Captures half of the steps. Each branch has a buffer of its own, and all use one temporary. */
 static void footprints_add(struct trace *trace)
 {
-    sketch_capture(trace, trace->steps.count / 2, 2);
-    for (uint32_t i = 0; i < trace->capture->captured_ops.count; i++)
-        sketch_mem_access(trace, i, ACCESS_READ | ACCESS_WRITE,
-                          SKETCH_DEVICE + UINT64_C(4096) * (i / BRANCH_OPS % CAPTURED_BRANCHES),
-                          4096);
+    sketch_capture(trace, trace->steps.count / 4, trace->steps.count / 2);
+    for (uint32_t i = 0; i < trace->capture->captured_ops.count; i++) {
+        buffer_use(trace, i, i % BRANCH_OPS ? ACCESS_READ : ACCESS_WRITE, 0);
+        buffer_use(trace, i, ACCESS_READ | ACCESS_WRITE, 1 + i / BRANCH_OPS % CAPTURED_BRANCHES);
+    }
 }
 
 static const struct shape_writer {

@@ -12,6 +12,7 @@ struct chain_entry {
     int64_t awaited_ns, synced_ns;
     uint32_t captured;
     uint32_t earliest; /* the lowest captured op from here to the end of the chain */
+    uint32_t latest;   /* the highest from its start to here */
 };
 typedef ARRAY(struct chain_entry) chain_entry_array;
 
@@ -33,12 +34,15 @@ static void chains_fill(struct happens_before *order, const struct clock_pass *p
         order->chain_of[captured] = pass->chain_of[captured];
         order->position_of[captured] = pass->position_of[captured];
         array_push(&order->chains.items[pass->chain_of[captured]],
-                   (struct chain_entry){INT64_MAX, INT64_MAX, captured, captured});
+                   (struct chain_entry){INT64_MAX, INT64_MAX, captured, captured, captured});
     }
-    array_each (chain, &order->chains)
+    array_each (chain, &order->chains) {
         for (uint32_t i = chain->count; i > 1; i--)
             chain->items[i - 2].earliest =
                 MIN(chain->items[i - 2].earliest, chain->items[i - 1].earliest);
+        for (uint32_t i = 1; i < chain->count; i++)
+            chain->items[i].latest = MAX(chain->items[i].latest, chain->items[i - 1].latest);
+    }
 }
 
 /* Waits begin in order, but those of several threads need not return in it. */
@@ -155,6 +159,21 @@ void happens_before_concurrent(const struct happens_before *order, uint32_t capt
         for (uint32_t i = *clock++; i < chain->count && chain->items[i].earliest < captured; i++)
             if (chain->items[i].captured < captured)
                 array_push(concurrent, chain->items[i].captured);
+}
+
+uint32_t happens_before_horizon(const struct happens_before *order, uint32_t captured)
+{
+    uint32_t horizon = captured;
+
+    if (order->chain_of[captured] == NONE)
+        return horizon;
+    array_each (chain, &order->chains) {
+        uint32_t count =
+            LEADING(chain->count, !happens_before(order, captured, chain->items[at].captured));
+
+        horizon = count ? MAX(horizon, chain->items[count - 1].latest) : horizon;
+    }
+    return horizon;
 }
 
 static const struct chain_entry *entry_of(const struct happens_before *order, uint32_t captured)

@@ -27,6 +27,9 @@ bool happens_before(const struct happens_before *order, uint32_t first, uint32_t
 void happens_before_concurrent(const struct happens_before *order, uint32_t captured,
                                index_array *concurrent);
 
+/* The last op that CAPTURED does not happen before, which may be itself. O(streams log n). */
+uint32_t happens_before_horizon(const struct happens_before *order, uint32_t captured);
+
 /* When the first host wait that covered CAPTURED returned, on any thread, in the trace's time.
  * Observed edges count here. INT64_MAX if the captured steps have no such wait. */
 int64_t happens_before_awaited_ns(const struct happens_before *order, uint32_t captured);

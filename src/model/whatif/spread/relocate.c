@@ -46,18 +46,50 @@ static void overlap_resolve(struct relocator *relocator, uint32_t earlier, uint3
         relocator->moves[first != NONE ? first : second] = true;
 }
 
+/* For each captured op, one beyond which all follow it and every op before it. */
+static uint32_t *horizons_find(const struct relocator *relocator)
+{
+    uint32_t count = relocator->trace->capture->captured_ops.count, *horizons = indexes_new(count);
+
+    for (uint32_t i = 0; i < count; i++)
+        horizons[i] = MAX(happens_before_horizon(relocator->after, i), i ? horizons[i - 1] : 0);
+    return horizons;
+}
+
+/* Pairs the span INDEX with those of the COUNT spans in GROUP, which have one address, that may be
+ * concurrent with it. A buffer has spans in every captured step, so to try all would be quadratic.
+ */
+static void group_resolve(struct relocator *relocator, const uint32_t *horizons, uint32_t index,
+                          const uint32_t *group, uint32_t count)
+{
+    const struct pointer_span *spans = relocator->spans;
+    uint32_t own = spans[index].captured_op;
+
+    for (uint32_t i = LEADING(count, horizons[spans[group[at]].captured_op] < own);
+         i < count && spans[group[i]].captured_op <= horizons[own]; i++)
+        overlap_resolve(relocator, MIN(index, group[i]), MAX(index, group[i]));
+}
+
 static void overlaps_resolve(struct relocator *relocator)
 {
     const struct pointer_span *spans = relocator->spans;
     uint32_t count = relocator->temporaries->spans.all.count, *sorted = indexes_new(count);
+    uint32_t *horizons = horizons_find(relocator);
 
     for (uint32_t i = 0; i < count; i++)
         sorted[i] = i;
     qsort_r(sorted, count, sizeof *sorted, place_compare, (void *)spans);
-    for (uint32_t i = 0; i < count; i++)
-        for (uint32_t j = i + 1; j < count && spans[sorted[j]].address < spans[sorted[i]].end; j++)
-            overlap_resolve(relocator, MIN(sorted[i], sorted[j]), MAX(sorted[i], sorted[j]));
+    for (uint32_t i = 0; i < count; i++) {
+        for (uint32_t j = i + 1; j < count && spans[sorted[j]].address < spans[sorted[i]].end;) {
+            uint32_t alike =
+                LEADING(count - j, spans[sorted[j + at]].address == spans[sorted[j]].address);
+
+            group_resolve(relocator, horizons, sorted[i], sorted + j, alike);
+            j += alike;
+        }
+    }
     free(sorted);
+    free(horizons);
 }
 
 static const struct op *first_op(const struct relocator *relocator, uint32_t temporary)

@@ -153,7 +153,6 @@ void temporaries_find(struct temporaries *temporaries, const struct capture *cap
     struct capture view = *capture;
 
     spans_find(&temporaries->spans, capture);
-    temporaries->capture = capture;
     temporaries->of_spans = indexes_new(spans->all.count);
     temporaries->next_spans = indexes_new(spans->all.count);
     view.mem_accesses = spans->mem_accesses;
@@ -202,13 +201,24 @@ void temporaries_dependences(dependence_array *dependences, const struct tempora
                              const struct fork_regions *regions, uint32_t region)
 {
     const struct pointer_spans *spans = &temporaries->spans;
-    struct capture view = {.captured_ops = temporaries->capture->captured_ops,
+    const struct fork_region *own = &regions->captured.items[region];
+    /* The view counts the captured ops from the region's first, so that its size is the region's.
+     */
+    struct capture view = {.captured_ops.count = own->last - own->first + 1,
                            .has_footprints = true};
+    uint32_t known = dependences->count;
 
-    for (uint32_t i = 0; i < spans->all.count; i++)
-        if (regions->of_captured_ops[spans->all.items[i].captured_op] == region)
+    fork_region_each (captured_op, own, regions)
+        for (uint32_t i = LEADING(spans->all.count, spans->all.items[at].captured_op < captured_op);
+             i < spans->all.count && spans->all.items[i].captured_op == captured_op; i++)
             span_show(&view, temporaries, i);
+    array_each (mem_access, &view.mem_accesses)
+        mem_access->captured_op -= own->first;
     array_sort(&view.mem_accesses, mem_access_compare);
     dependences_find(dependences, &view);
+    for (uint32_t i = known; i < dependences->count; i++) {
+        dependences->items[i].src += own->first;
+        dependences->items[i].dst += own->first;
+    }
     array_free(&view.mem_accesses);
 }

@@ -17,7 +17,6 @@ struct temporary {
 };
 
 struct temporaries {
-    const struct capture *capture; /* borrowed */
     struct pointer_spans spans;
     ARRAY(struct temporary) all; /* in order of their first captured op */
     uint32_t *of_spans;          /* for each span, or NONE */
