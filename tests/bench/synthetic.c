@@ -1,11 +1,14 @@
-/* bench-synthetic OPS OUTPUT: writes a trace of at least OPS ops, shaped like a recording of a
- * model whose layers fork over four streams, for the benchmarks and tests that need a large one. */
+/* bench-synthetic OPS OUTPUT [--python]: writes a trace of at least OPS ops, shaped like a
+ * recording of a model whose layers fork over four streams, for the benchmarks and tests that need
+ * a large one. With --python, each call has a stack, and the recorder's cost counts as measured. */
 #include <stdio.h>
+#include <string.h>
 
 #include "base/number.h"
 #include "base/random.h"
 #include "model/graph/steps/steps.h"
 #include "support/sketch.h"
+#include "trace/stacks.h"
 #include "trace/store/store.h"
 
 enum {
@@ -13,6 +16,7 @@ enum {
     LAYERS = 5,
     BRANCH_KERNELS = 12,
     KERNEL_NAMES = 96,
+    STACK_DEPTH = 20,
 };
 
 static void kernel_add(struct sketch *sketch, struct random *random, uint32_t stream, uint32_t kind)
@@ -55,14 +59,46 @@ static void step_add(struct sketch *sketch, struct random *random)
     sketch_range(sketch, "step", start_ns);
 }
 
+/* Each call of a step has a stack of its own, through the user's code, a library and PyTorch. */
+static uint32_t stack_add(struct trace *trace, uint32_t place)
+{
+    static const char *const files[] = {
+        [FRAME_USER] = "/work/train.py",
+        [FRAME_LIBRARY] = "/site-packages/transformers/modeling.py",
+        [FRAME_FRAMEWORK] = "/site-packages/torch/nn/modules/module.py",
+    };
+    struct stack_frame frames[STACK_DEPTH];
+
+    for (uint32_t i = 0; i < STACK_DEPTH; i++) {
+        enum frame_kind kind = i >= STACK_DEPTH - 4 ? FRAME_USER
+                               : i % 3              ? FRAME_FRAMEWORK
+                                                    : FRAME_LIBRARY;
+
+        frames[i] = (struct stack_frame){.file = names_add(&trace->names, files[kind]),
+                                         .function = names_add(&trace->names, "forward"),
+                                         .line = 100 * i + 1 + (place >> i / 3),
+                                         .kind = kind};
+    }
+    return trace_add_stack(trace, frames, STACK_DEPTH);
+}
+
+static void stacks_add(struct trace *trace, uint32_t step_calls)
+{
+    struct call *calls = trace->calls.items;
+
+    for (uint32_t i = 0; i < trace->calls.count; i++)
+        calls[i].stack = i < step_calls ? stack_add(trace, i) : calls[i - step_calls].stack;
+}
+
 int main(int argc, char **argv)
 {
     struct random random = {0};
     struct error err = {0};
+    bool python = argc == 4 && !strcmp(argv[3], "--python");
     int64_t ops;
 
-    if (argc != 3 || !integer_parse(argv[1], 1, 100000000, &ops)) {
-        fputs("Usage: bench-synthetic OPS OUTPUT\n", stderr);
+    if (argc != 3 + python || !integer_parse(argv[1], 1, 100000000, &ops)) {
+        fputs("Usage: bench-synthetic OPS OUTPUT [--python]\n", stderr);
         return STATUS_INPUT;
     }
 
@@ -70,6 +106,10 @@ int main(int argc, char **argv)
 
     for (int stream = 0; stream < STREAMS; stream++)
         sketch_stream(&sketch, 0, 7 + 6 * stream, STREAM_NON_BLOCKING);
+    step_add(&sketch, &random);
+
+    uint32_t step_calls = sketch.trace->calls.count;
+
     while (sketch.trace->ops.count < ops)
         step_add(&sketch, &random);
 
@@ -81,6 +121,10 @@ int main(int argc, char **argv)
         call->overhead_ns = 500 + random_below(&random, 200);
     array_each (op, &trace->ops)
         op->channel = 8 + op->stream;
+    if (python) {
+        stacks_add(trace, step_calls);
+        trace_set_meta(trace, META_OVERHEAD, "measured");
+    }
     if (!out || steps_find(trace, NULL, NULL, &err) || trace_save(trace, out, &err))
         fprintf(stderr, "%s\n", err.text);
     outfile_close(out);
