@@ -3,6 +3,7 @@
  * memory ends the process, except in the `try` forms: see base/memory.h. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -86,6 +87,10 @@ typedef ARRAY(int64_t) time_array;
     })
 
 #define array_free(a) (free((a)->items), (a)->items = NULL, (a)->count = (a)->capacity = 0)
+
+/* Whether large arrays ask for huge pages, without which a fifth of the time on a large trace goes
+ * to page faults. It is for `weir` to set: the injected library leaves its host's heap as it is. */
+extern bool arrays_use_huge_pages;
 
 /* Returns ITEMS moved to room for at least WANTED, or NULL with ITEMS and CAPACITY untouched. */
 void *array_try_grow(void *items, uint32_t *capacity, size_t wanted, size_t item_bytes);

@@ -1,19 +1,51 @@
 #include "base/stats.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/array.h"
 #include "base/number.h"
+
+enum {
+    RADIX_SORT_FROM = 1024 /* times; a trace may have one for each op */
+};
 
 static int time_compare(const void *a, const void *b)
 {
     return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
 }
 
+/* Sorts by one byte after another of the distance from the least time, as far as any has one. */
+static void times_radix_sort(int64_t *times, int64_t *spare, size_t count)
+{
+    int64_t least = times[0], most = times[0];
+
+    for (size_t i = 0; i < count; i++) {
+        least = MIN(least, times[i]);
+        most = MAX(most, times[i]);
+    }
+    for (int shift = 0; shift < 64 && ((uint64_t)most - (uint64_t)least) >> shift; shift += 8) {
+        size_t places[256 + 1] = {0};
+
+        for (size_t i = 0; i < count; i++)
+            places[(uint8_t)(((uint64_t)times[i] - (uint64_t)least) >> shift) + 1]++;
+        for (int byte = 1; byte < 256; byte++)
+            places[byte] += places[byte - 1];
+        for (size_t i = 0; i < count; i++)
+            spare[places[(uint8_t)(((uint64_t)times[i] - (uint64_t)least) >> shift)]++] = times[i];
+        memcpy(times, spare, count * sizeof *times);
+    }
+}
+
 void times_sort(int64_t *times, size_t count)
 {
-    if (count > 1)
+    int64_t *spare = count >= RADIX_SORT_FROM ? zeroed_try_new(count, sizeof *spare) : NULL;
+
+    if (spare)
+        times_radix_sort(times, spare, count);
+    else if (count > 1)
         qsort(times, count, sizeof *times, time_compare);
+    free(spare);
 }
 
 int64_t times_percentile(const int64_t *sorted, size_t count, double share)

@@ -40,9 +40,12 @@ static int interval_compare(const void *a, const void *b)
 
 void timeset_normalize(timeset *set)
 {
-    uint32_t count = set->count;
+    uint32_t count = set->count, sorted = 1;
 
-    array_sort(set, interval_compare);
+    while (sorted < count && set->items[sorted - 1].start_ns <= set->items[sorted].start_ns)
+        sorted++;
+    if (sorted < count)
+        array_sort(set, interval_compare);
     set->count = 0;
     for (uint32_t i = 0; i < count; i++) {
         struct timeset_interval added = {set->items[i].start_ns, set->items[i].end_ns,

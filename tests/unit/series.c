@@ -1,5 +1,6 @@
 #include <math.h>
 
+#include "base/number.h"
 #include "base/random.h"
 #include "base/series.h"
 #include "base/stats.h"
@@ -94,11 +95,32 @@ static void sets_of_time_agree_with_counting(void **state)
     }
 }
 
+static int time_compare(const void *a, const void *b)
+{
+    return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
+}
+
+static void many_times_are_sorted_whatever_their_range(void **state)
+{
+    struct random random = {0};
+    int64_t times[5000], expected[LENGTH(times)];
+
+    (void)state;
+    for (int shift = 0; shift < 64; shift += 7) {
+        for (size_t i = 0; i < LENGTH(times); i++)
+            times[i] = expected[i] = (int64_t)random_next(&random) >> shift;
+        qsort(expected, LENGTH(expected), sizeof *expected, time_compare);
+        times_sort(times, LENGTH(times));
+        assert_memory_equal(times, expected, sizeof times);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(intervals_hold_the_truth_however_steps_correlate),
         cmocka_unit_test(few_values_give_no_bounds),
+        cmocka_unit_test(many_times_are_sorted_whatever_their_range),
         cmocka_unit_test(sets_of_time_agree_with_counting),
     };
 

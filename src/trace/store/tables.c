@@ -1,5 +1,7 @@
 #include "trace/store/tables.h"
 
+#include <assert.h>
+
 #include "trace/store/database.h"
 
 /* Many rows a statement write twice as fast as one. */
@@ -159,12 +161,18 @@ int names_read(struct names *names, sqlite3 *db, const char *table, struct error
     return rc;
 }
 
-static bool row_read(const struct stored_table *table, sqlite3_stmt *select, void *row)
+struct table_reader {
+    void *owner;
+    const struct stored_table *table;
+    uint32_t count;
+    bool damaged;
+};
+
+static bool row_read(const struct stored_table *table, sqlite3_value **cells, void *row)
 {
     for (int i = 0; i < table->column_count; i++) {
-        sqlite3_value *cell = sqlite3_column_value(select, i + 1);
-        int type = sqlite3_value_type(cell);
-        int64_t value = sqlite3_value_int64(cell);
+        int type = sqlite3_value_type(cells[i]);
+        int64_t value = type == SQLITE_INTEGER ? sqlite3_value_int64(cells[i]) : 0;
 
         if ((type != SQLITE_INTEGER && type != SQLITE_NULL) ||
             !column_set(&table->columns[i], row, type == SQLITE_NULL ? NULL : &value))
@@ -173,32 +181,51 @@ static bool row_read(const struct stored_table *table, sqlite3_stmt *select, voi
     return true;
 }
 
-static int rows_read(void *owner, const struct stored_table *table, sqlite3_stmt *select,
-                     struct error *err)
+/* An aggregate function of a row's id and columns. */
+static void row_take(sqlite3_context *context, int count, sqlite3_value **cells)
 {
-    int state;
+    struct table_reader *reader = sqlite3_user_data(context);
 
-    stored_rows_clear(owner, table);
-    for (uint32_t id = 0; (state = sqlite3_step(select)) == SQLITE_ROW; id++)
-        if (sqlite3_column_int64(select, 0) != id ||
-            !row_read(table, select, stored_row_add(owner, table)))
-            return row_fail(table->name, id, err);
-    return state == SQLITE_DONE ? 0 : database_fail(sqlite3_db_handle(select), err);
+    assert(count == reader->table->column_count + 1);
+    reader->damaged =
+        sqlite3_value_int64(cells[0]) != reader->count ||
+        !row_read(reader->table, cells + 1, stored_row_add(reader->owner, reader->table));
+    if (reader->damaged)
+        sqlite3_result_error_code(context, SQLITE_CORRUPT);
+    else
+        reader->count++;
 }
 
+static void rows_taken(sqlite3_context *context)
+{
+    sqlite3_result_null(context);
+}
+
+/* SQLite hands rows to a function in far less time than it takes to return them one by one. With no
+ * index, they come in the order of their ids. */
 static int table_read(void *owner, sqlite3 *db, const struct stored_table *table, struct error *err)
 {
+    struct table_reader reader = {.owner = owner, .table = table};
+    const int flags = SQLITE_UTF8 | SQLITE_DIRECTONLY;
+
+    if (sqlite3_create_function(db, "row_take", -1, flags, &reader, NULL, row_take, rows_taken))
+        return database_fail(db, err);
+
     sqlite3_str *sql = sqlite3_str_new(db);
 
-    sqlite3_str_appendall(sql, "select id");
+    sqlite3_str_appendall(sql, "select row_take(id");
     for (int i = 0; i < table->column_count; i++)
         sqlite3_str_appendf(sql, ", %s", table->columns[i].name);
-    sqlite3_str_appendf(sql, " from %s order by 1", table->name);
+    sqlite3_str_appendf(sql, ") from %s not indexed", table->name);
+    stored_rows_clear(owner, table);
 
     sqlite3_stmt *select = database_prepare_built(db, sql, err);
-    int rc = select ? rows_read(owner, table, select, err) : -1;
+    int rc = select ? 0 : -1;
 
+    if (select && sqlite3_step(select) != SQLITE_ROW)
+        rc = reader.damaged ? row_fail(table->name, reader.count, err) : database_fail(db, err);
     sqlite3_finalize(select);
+    sqlite3_create_function(db, "row_take", -1, flags, NULL, NULL, NULL, NULL);
     return rc;
 }
 
