@@ -162,17 +162,30 @@ void ranges_free(struct ranges *ranges)
     free(ranges->threads);
 }
 
-uint32_t ranges_at(const struct ranges *ranges, uint32_t thread, int64_t time_ns, int64_t *until_ns)
+uint32_t range_cursor_at(struct range_cursor *cursor, uint32_t thread, int64_t time_ns,
+                         int64_t *until_ns)
 {
     if (thread == NONE)
         return NONE;
+    if (thread != cursor->thread || time_ns < cursor->from_ns || time_ns >= cursor->until_ns) {
+        const range_change_array *changes = &cursor->ranges->threads[thread];
+        uint32_t begun = LEADING(changes->count, changes->items[at].start_ns <= time_ns);
 
-    const range_change_array *changes = &ranges->threads[thread];
-    uint32_t begun = LEADING(changes->count, changes->items[at].start_ns <= time_ns);
+        cursor->thread = thread;
+        cursor->range = begun ? changes->items[begun - 1].range : NONE;
+        cursor->from_ns = begun ? changes->items[begun - 1].start_ns : INT64_MIN;
+        cursor->until_ns = begun < changes->count ? changes->items[begun].start_ns : INT64_MAX;
+    }
+    if (until_ns)
+        *until_ns = MIN(*until_ns, cursor->until_ns);
+    return cursor->range;
+}
 
-    if (until_ns && begun < changes->count)
-        *until_ns = MIN(*until_ns, changes->items[begun].start_ns);
-    return begun ? changes->items[begun - 1].range : NONE;
+uint32_t ranges_at(const struct ranges *ranges, uint32_t thread, int64_t time_ns, int64_t *until_ns)
+{
+    struct range_cursor cursor = range_cursor_new(ranges);
+
+    return range_cursor_at(&cursor, thread, time_ns, until_ns);
 }
 
 uint32_t ranges_around(const struct ranges *ranges, uint32_t call, uint32_t enclosing[RANGE_DEPTH])

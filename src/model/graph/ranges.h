@@ -27,6 +27,22 @@ void ranges_free(struct ranges *ranges);
 uint32_t ranges_at(const struct ranges *ranges, uint32_t thread, int64_t time_ns,
                    int64_t *until_ns);
 
+/* For many lookups at nearby times. It remembers the last answer, and for how long that holds. */
+struct range_cursor {
+    const struct ranges *ranges;
+    uint32_t thread, range;
+    int64_t from_ns, until_ns;
+};
+
+static inline struct range_cursor range_cursor_new(const struct ranges *ranges)
+{
+    return (struct range_cursor){.ranges = ranges, .thread = NONE};
+}
+
+/* The same as ranges_at(). */
+uint32_t range_cursor_at(struct range_cursor *cursor, uint32_t thread, int64_t time_ns,
+                         int64_t *until_ns);
+
 enum {
     RANGE_DEPTH = 8
 };

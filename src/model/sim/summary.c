@@ -363,7 +363,7 @@ void summary_step_intervals(step_interval_array *intervals, const struct trace *
 
     for (uint32_t i = 0; i < tally.step_count; i++) {
         const struct turn *turn = &tally.turns[i];
-        struct step_interval interval = {turn->from_ns + turn->idle_ns, turn->until_ns, i,
+        struct step_interval interval = {turn->from_ns + turn->idle_ns, turn->until_ns, i, 1,
                                          is_counted(&tally, i)};
 
         if (turn->op_count)

@@ -52,7 +52,8 @@ int summary_of_run(struct summary *summary, const struct run *run, const struct 
 struct step_interval {
     int64_t start_ns, end_ns; /* without idle time */
     uint32_t step;
-    bool counted; /* in the summary's step times */
+    uint32_t weight; /* how many steps it stands for */
+    bool counted;    /* in the summary's step times */
 };
 typedef ARRAY(struct step_interval) step_interval_array;
 

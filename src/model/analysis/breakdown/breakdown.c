@@ -17,9 +17,9 @@ static void steps_measure(struct breakdown *breakdown, const struct scope_option
     const struct scope *scope = &breakdown->scope;
     time_array times = {0};
 
-    array_reserve(&times, scope->steps.count);
     array_each (interval, &scope->steps)
-        times.items[times.count++] = interval->end_ns - interval->start_ns;
+        for (uint32_t i = 0; i < interval->weight; i++)
+            array_push(&times, interval->end_ns - interval->start_ns);
     breakdown->steps = distribution_of(&times);
     if (!options->by_step && !options->by_rank)
         breakdown->steps_per_s = times.count ? breakdown->summary.steps_per_s : 0;
@@ -58,37 +58,49 @@ static void ops_measure(struct breakdown *breakdown)
     tallies_close(&breakdown->pageable_copies);
 }
 
-/* Each op goes to its innermost range, and each range's sum to the one around it. Counts the
- * CHOSEN ops, or all for NULL. */
-static void ranges_measure(tally_array *tallies, const struct breakdown *breakdown,
-                           const struct ranges *ranges, const bool *chosen)
+/* Adds each range's sum to the one around it, and then tallies the SUMS by label. */
+static void ranges_tally(tally_array *tallies, const struct breakdown *breakdown,
+                         const struct ranges *ranges, struct named_total *sums)
 {
-    const struct trace *trace = breakdown->trace;
-    struct named_total *sums = zeroed_new(trace->annotations.count, sizeof *sums);
-
     tallies_open(tallies, &breakdown->labels);
-    array_each (op, &trace->ops) {
-        if (op->call == NONE || (chosen && !chosen[array_index(&trace->ops, op)]))
-            continue;
-
-        const struct call *call = &trace->calls.items[op->call];
-        uint32_t threads[] = {call->thread, call->owner};
-
-        for (size_t i = 0; i < LENGTH(threads); i++) {
-            uint32_t range = ranges_at(ranges, threads[i], call->start_ns, NULL);
-
-            if (range != NONE)
-                tally_add(&sums[range], 1, op->end_ns - op->start_ns);
-        }
-    }
-    for (uint32_t i = trace->annotations.count; i--;) {
+    for (uint32_t i = breakdown->trace->annotations.count; i--;) {
         if (ranges->parents[i] != NONE)
             tally_add(&sums[ranges->parents[i]], sums[i].count, sums[i].time_ns);
         if (!ranges->recursive[i])
             tally_add(&tallies->items[ranges->labels[i]], sums[i].count, sums[i].time_ns);
     }
     tallies_close(tallies);
-    free(sums);
+}
+
+/* Each op goes to its innermost range. */
+static void ranges_measure(struct breakdown *breakdown, const struct ranges *ranges)
+{
+    const struct trace *trace = breakdown->trace;
+    struct named_total *chosen = zeroed_new(trace->annotations.count, sizeof *chosen);
+    struct named_total *all = zeroed_new(trace->annotations.count, sizeof *all);
+    struct range_cursor cursor = range_cursor_new(ranges);
+
+    array_each (op, &trace->ops) {
+        if (op->call == NONE)
+            continue;
+
+        const struct call *call = &trace->calls.items[op->call];
+        uint32_t threads[] = {call->thread, call->owner};
+
+        for (size_t i = 0; i < LENGTH(threads); i++) {
+            uint32_t range = range_cursor_at(&cursor, threads[i], call->start_ns, NULL);
+
+            if (range == NONE)
+                continue;
+            tally_add(&all[range], 1, op->end_ns - op->start_ns);
+            if (breakdown->scope.ops[array_index(&trace->ops, op)])
+                tally_add(&chosen[range], 1, op->end_ns - op->start_ns);
+        }
+    }
+    ranges_tally(&breakdown->ranges, breakdown, ranges, chosen);
+    ranges_tally(&breakdown->all_ranges, breakdown, ranges, all);
+    free(chosen);
+    free(all);
 }
 
 /* The path alone would blame a host that only just keeps a busy GPU fed, and idle time alone would
@@ -96,7 +108,7 @@ static void ranges_measure(tally_array *tallies, const struct breakdown *breakdo
 static enum pace_setter pace_judge(const struct breakdown *breakdown)
 {
     const int64_t *path_ns = breakdown->path_ns;
-    double time_ns = (double)MAX(timeset_length(&breakdown->scope.time), 1);
+    double time_ns = (double)MAX(breakdown_time_ns(breakdown), 1);
     double host = (double)breakdown_host_ns(breakdown) / time_ns;
     double starved = 0, unexplained = (double)path_ns[PART_UNKNOWN] / time_ns;
 
@@ -122,43 +134,57 @@ static enum pace_setter pace_judge(const struct breakdown *breakdown)
     return PACE_BOTH;
 }
 
-static int breakdown_fill(struct breakdown *breakdown, const struct model *model,
-                          const struct scope_options *options, struct error *err)
+static void details_measure(struct breakdown *breakdown, const struct explanation *explanation,
+                            const struct ranges *ranges)
 {
-    struct ranges ranges;
-
-    if (scope_find(&breakdown->scope, breakdown->trace, options, err))
-        return -1;
-    summary_of_trace(&breakdown->summary, breakdown->trace, NULL);
-
-    struct explanation *explanation = explanation_new(model);
-
-    ranges_index(&ranges, &breakdown->labels, breakdown->trace);
-    steps_measure(breakdown, options);
-    usage_measure(breakdown, explanation);
-    path_measure(breakdown, explanation, &ranges);
     gaps_measure(breakdown);
     ops_measure(breakdown);
-    ranges_measure(&breakdown->ranges, breakdown, &ranges, breakdown->scope.ops);
-    ranges_measure(&breakdown->all_ranges, breakdown, &ranges, NULL);
+    ranges_measure(breakdown, ranges);
     sites_measure(breakdown, explanation);
     blocking_measure(breakdown, explanation);
     transfers_measure(breakdown);
     stragglers_measure(breakdown, explanation);
     holdups_measure(breakdown, explanation);
-    ranges_free(&ranges);
-    explanation_free(explanation);
-    breakdown->pace = pace_judge(breakdown);
-    return 0;
 }
 
-struct breakdown *breakdown_new(const struct model *model, const struct scope_options *options,
-                                struct error *err)
+static int breakdown_fill(struct breakdown *breakdown, const struct model *model,
+                          const struct scope_options *options, enum breakdown_depth depth,
+                          struct error *err)
+{
+    bool detailed = depth == BREAKDOWN_DETAILED;
+    struct ranges ranges;
+
+    if (scope_find(&breakdown->scope, breakdown->trace, options, err))
+        return -1;
+    summary_of_trace(&breakdown->summary, breakdown->trace, NULL);
+    steps_measure(breakdown, options);
+    if (detailed)
+        ranges_index(&ranges, &breakdown->labels, breakdown->trace);
+
+    struct explanation *explanation =
+        path_measure(breakdown, model, detailed ? &ranges : NULL, err);
+    int rc = explanation ? 0 : -1;
+
+    if (explanation) {
+        usage_measure(breakdown, explanation);
+        breakdown->pace = pace_judge(breakdown);
+    }
+    if (explanation && detailed)
+        details_measure(breakdown, explanation, &ranges);
+    if (detailed)
+        ranges_free(&ranges);
+    explanation_free(explanation);
+    return rc;
+}
+
+struct breakdown *breakdown_of_trace(const struct trace *trace, const struct model *model,
+                                     const struct scope_options *options,
+                                     enum breakdown_depth depth, struct error *err)
 {
     struct breakdown *breakdown = zeroed_new(1, sizeof *breakdown);
 
-    breakdown->trace = model->trace;
-    if (breakdown_fill(breakdown, model, options, err)) {
+    breakdown->trace = trace;
+    if (breakdown_fill(breakdown, model, options, depth, err)) {
         breakdown_free(breakdown);
         return NULL;
     }

@@ -163,9 +163,22 @@ struct breakdown {
     struct names labels; /* of ranges: their names, with `*` for a number that counts steps */
 };
 
-/* Breaks down MODEL's trace, which must outlive the result. The caller owns that. O(n log n). */
-struct breakdown *breakdown_new(const struct model *model, const struct scope_options *options,
-                                struct error *err);
+enum breakdown_depth {
+    BREAKDOWN_PACE, /* only the fields up to `path_ns` */
+    BREAKDOWN_DETAILED,
+};
+
+/* Breaks down TRACE, which must outlive the result. The caller owns that. TRACE is MODEL's, or
+ * another that ran on the same GPUs. O(n log n). */
+struct breakdown *breakdown_of_trace(const struct trace *trace, const struct model *model,
+                                     const struct scope_options *options,
+                                     enum breakdown_depth depth, struct error *err);
+
+static inline struct breakdown *
+breakdown_new(const struct model *model, const struct scope_options *options, struct error *err)
+{
+    return breakdown_of_trace(model->trace, model, options, BREAKDOWN_DETAILED, err);
+}
 
 /* Accepts NULL. */
 void breakdown_free(struct breakdown *breakdown);
@@ -199,8 +212,13 @@ static inline int64_t breakdown_host_ns(const struct breakdown *breakdown)
     return path_ns[PART_HOST_WORK] + path_ns[PART_HOST_CALLS] + path_ns[PART_HOST_LATENCY];
 }
 
+static inline int64_t breakdown_time_ns(const struct breakdown *breakdown)
+{
+    return scope_length_ns(&breakdown->scope, &breakdown->scope.time);
+}
+
 /* The scope's time for each step of a worker: less than a step if the scope is a range. */
 static inline double breakdown_per_step_ns(const struct breakdown *breakdown)
 {
-    return (double)timeset_length(&breakdown->scope.time) / breakdown->scope.turns;
+    return (double)breakdown_time_ns(breakdown) / breakdown->scope.turns;
 }

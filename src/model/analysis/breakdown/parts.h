@@ -5,9 +5,12 @@
 #include "model/analysis/breakdown/breakdown.h"
 #include "model/graph/ranges.h"
 
+/* Explains the trace as explanation_walk() does, for the caller to free. Without RANGES, the path
+ * is measured only by part. */
+struct explanation *path_measure(struct breakdown *breakdown, const struct model *model,
+                                 const struct ranges *ranges, struct error *err);
+
 void usage_measure(struct breakdown *breakdown, const struct explanation *explanation);
-void path_measure(struct breakdown *breakdown, const struct explanation *explanation,
-                  const struct ranges *ranges);
 void gaps_measure(struct breakdown *breakdown);
 void holdups_measure(struct breakdown *breakdown, const struct explanation *explanation);
 void sites_measure(struct breakdown *breakdown, const struct explanation *explanation);

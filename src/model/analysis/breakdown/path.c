@@ -28,19 +28,19 @@ static enum path_part part_of(const struct breakdown *breakdown,
 }
 
 /* The label of the innermost range at TIME_NS of the thread of CALL, or else of its owner. */
-static uint32_t label_at(const struct ranges *ranges, const struct call *call, int64_t time_ns,
+static uint32_t label_at(struct range_cursor *cursor, const struct call *call, int64_t time_ns,
                          int64_t *until_ns)
 {
-    uint32_t range = ranges_at(ranges, call->thread, time_ns, until_ns);
+    uint32_t range = range_cursor_at(cursor, call->thread, time_ns, until_ns);
 
     if (range == NONE)
-        range = ranges_at(ranges, call->owner, time_ns, until_ns);
-    return range == NONE ? 0 : ranges->labels[range];
+        range = range_cursor_at(cursor, call->owner, time_ns, until_ns);
+    return range == NONE ? 0 : cursor->ranges->labels[range];
 }
 
 /* Host work is shared among the ranges that were open meanwhile, which may hold no call. All else
  * goes to the range of its call. */
-static void ranges_charge(struct breakdown *breakdown, const struct ranges *ranges,
+static void ranges_charge(struct breakdown *breakdown, struct range_cursor *cursor,
                           const struct path_segment *segment, int64_t time_ns)
 {
     const struct trace *trace = breakdown->trace;
@@ -55,14 +55,14 @@ static void ranges_charge(struct breakdown *breakdown, const struct ranges *rang
     const struct call *call = &trace->calls.items[index];
 
     if (segment->kind != SEGMENT_GAP) {
-        tallies[label_at(ranges, call, call->start_ns, NULL)].time_ns += time_ns;
+        tallies[label_at(cursor, call, call->start_ns, NULL)].time_ns += time_ns;
         return;
     }
     for (int64_t from_ns = segment->start_ns, until_ns; from_ns < segment->end_ns;
          from_ns = until_ns) {
         until_ns = segment->end_ns;
 
-        uint32_t label = label_at(ranges, call, from_ns, &until_ns);
+        uint32_t label = label_at(cursor, call, from_ns, &until_ns);
 
         tallies[label].time_ns += timeset_within(&breakdown->scope.time, from_ns, until_ns);
     }
@@ -84,42 +84,58 @@ static int64_t unprofiled_cut(struct path_segment *segment, const struct breakdo
     return timeset_within(&breakdown->scope.time, from_ns, segment->start_ns);
 }
 
-void path_measure(struct breakdown *breakdown, const struct explanation *explanation,
-                  const struct ranges *ranges)
+struct path_tally {
+    struct breakdown *breakdown;
+    struct range_cursor cursor; /* its ranges are NULL if only the parts are wanted */
+    int64_t *starts_ns;         /* for each process */
+};
+
+static void segment_tally(void *context, const struct explanation *explanation,
+                          const struct path_segment *whole)
+{
+    struct path_tally *path = context;
+    struct breakdown *breakdown = path->breakdown;
+    const struct trace *trace = breakdown->trace;
+    struct path_segment segment = *whole;
+
+    breakdown->path_ns[PART_UNKNOWN] += unprofiled_cut(&segment, breakdown, path->starts_ns);
+
+    int64_t time_ns =
+        scope_within(&breakdown->scope, &breakdown->scope.time, segment.start_ns, segment.end_ns);
+    enum path_part part = part_of(breakdown, explanation, &segment);
+    struct named_total *tally = NULL;
+
+    breakdown->path_ns[part] += time_ns;
+    if (!time_ns || part == PART_OTHER_RANKS || !path->cursor.ranges)
+        return;
+    ranges_charge(breakdown, &path->cursor, &segment, time_ns);
+    if (segment.kind == SEGMENT_OP)
+        tally = &breakdown->path_ops[part].items[trace->ops.items[segment.op].name];
+    else if (segment.kind == SEGMENT_CALL)
+        tally = &breakdown->path_calls.items[trace->calls.items[segment.call].name];
+    if (tally) {
+        tally->count++;
+        tally->time_ns += time_ns;
+    }
+}
+
+struct explanation *path_measure(struct breakdown *breakdown, const struct model *model,
+                                 const struct ranges *ranges, struct error *err)
 {
     const struct trace *trace = breakdown->trace;
-    int64_t *starts_ns = process_starts_new(trace);
+    struct path_tally path = {breakdown, range_cursor_new(ranges), process_starts_new(trace)};
 
     for (int work = 0; work < WORKS; work++)
         tallies_open(&breakdown->path_ops[work], &trace->names);
     tallies_open(&breakdown->path_calls, &trace->names);
     tallies_open(&breakdown->path_ranges, &breakdown->labels);
-    array_each (whole, &explanation->path) {
-        struct path_segment rest = *whole, *segment = &rest;
 
-        breakdown->path_ns[PART_UNKNOWN] += unprofiled_cut(segment, breakdown, starts_ns);
+    struct explanation *explanation = explanation_walk(model, trace, segment_tally, &path, err);
 
-        int64_t time_ns =
-            timeset_within(&breakdown->scope.time, segment->start_ns, segment->end_ns);
-        enum path_part part = part_of(breakdown, explanation, segment);
-        struct named_total *tally = NULL;
-
-        breakdown->path_ns[part] += time_ns;
-        if (!time_ns || part == PART_OTHER_RANKS)
-            continue;
-        ranges_charge(breakdown, ranges, segment, time_ns);
-        if (segment->kind == SEGMENT_OP)
-            tally = &breakdown->path_ops[part].items[trace->ops.items[segment->op].name];
-        else if (segment->kind == SEGMENT_CALL)
-            tally = &breakdown->path_calls.items[trace->calls.items[segment->call].name];
-        if (tally) {
-            tally->count++;
-            tally->time_ns += time_ns;
-        }
-    }
     for (int work = 0; work < WORKS; work++)
         tallies_close(&breakdown->path_ops[work]);
     tallies_close(&breakdown->path_calls);
     tallies_close(&breakdown->path_ranges);
-    free(starts_ns);
+    free(path.starts_ns);
+    return explanation;
 }

@@ -20,8 +20,8 @@ static double margin_of(const struct summary *summary)
  * trace does not explain. Subtracting a cost errs by no more than that cost. */
 static double margin_limit(const struct report_data *data)
 {
-    double before_ns = (double)timeset_length(&data->recorded->scope.time);
-    double after_ns = (double)MAX(timeset_length(&data->unprofiled->scope.time), 1);
+    double before_ns = (double)breakdown_time_ns(data->recorded);
+    double after_ns = (double)MAX(breakdown_time_ns(data->unprofiled), 1);
 
     return MAX((double)data->overhead_ns, fabs(before_ns - after_ns)) / after_ns;
 }
@@ -39,14 +39,7 @@ static int unprofiled_break_down(struct report_data *data, const struct model *m
     answer_free(&answer);
     if (!data->simulated)
         return -1;
-
-    /* A breakdown needs only a graph and what is known of the GPUs, which is MODEL's. */
-    struct model simulated = {.trace = data->simulated, .gpus = model->gpus, .fit = model->fit};
-
-    simulated.graph = graph_build(data->simulated, NULL, err);
-    if (simulated.graph)
-        data->unprofiled = breakdown_new(&simulated, options, err);
-    graph_free(simulated.graph);
+    data->unprofiled = breakdown_of_trace(data->simulated, model, options, BREAKDOWN_PACE, err);
     return data->unprofiled ? 0 : -1;
 }
 

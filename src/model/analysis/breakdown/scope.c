@@ -110,9 +110,11 @@ static void time_cover(struct scope *scope, const struct trace *trace)
         total_ns += (double)(interval->end_ns - interval->start_ns);
         scope->workers += !*seen;
         *seen = true;
+        scope->turns += interval->weight;
+        scope->weighted |= interval->weight > 1;
     }
     timeset_normalize(&scope->time);
-    scope->turns = MAX(scope->steps.count, 1);
+    scope->turns = MAX(scope->turns, 1);
     if (scope->workers > 1 && total_ns > 0 && scope->time.count)
         scope->turns *= (double)timeset_length(&scope->time) / total_ns;
     free(working);
@@ -218,6 +220,19 @@ int scope_find(struct scope *scope, const struct trace *trace, const struct scop
         rc = scope_fill(scope, trace, options, options->range ? &range : NULL, err);
     selection_free(&range);
     return rc;
+}
+
+int64_t scope_weighted_within(const struct scope *scope, const timeset *set, int64_t start_ns,
+                              int64_t end_ns)
+{
+    const struct step_interval *steps = scope->steps.items;
+    int64_t time_ns = 0;
+
+    for (uint32_t i = LEADING(scope->steps.count, steps[at].end_ns <= start_ns);
+         i < scope->steps.count && steps[i].start_ns < end_ns; i++)
+        time_ns += steps[i].weight * timeset_within(set, MAX(start_ns, steps[i].start_ns),
+                                                    MIN(end_ns, steps[i].end_ns));
+    return time_ns;
 }
 
 void scope_free(struct scope *scope)

@@ -19,6 +19,7 @@ struct scope {
     bool *processes;           /* for each: it is of the chosen rank */
     step_interval_array steps; /* the chosen ones, by end; none if the whole span is covered */
     bool by_range;             /* `time` is that of a range's instances */
+    bool weighted;             /* some of those steps stand for several */
     uint32_t workers;          /* that made those steps */
     double turns;              /* steps of one worker that `time` stands for; 1 without steps */
 };
@@ -29,3 +30,19 @@ struct scope {
 int scope_find(struct scope *scope, const struct trace *trace, const struct scope_options *options,
                struct error *err);
 void scope_free(struct scope *scope);
+
+int64_t scope_weighted_within(const struct scope *scope, const timeset *set, int64_t start_ns,
+                              int64_t end_ns);
+
+/* timeset_within() for a SET that lies in the scope's time, with each step at its weight. */
+static inline int64_t scope_within(const struct scope *scope, const timeset *set, int64_t start_ns,
+                                   int64_t end_ns)
+{
+    return scope->weighted ? scope_weighted_within(scope, set, start_ns, end_ns)
+                           : timeset_within(set, start_ns, end_ns);
+}
+
+static inline int64_t scope_length_ns(const struct scope *scope, const timeset *set)
+{
+    return scope_within(scope, set, INT64_MIN, INT64_MAX);
+}

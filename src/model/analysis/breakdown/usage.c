@@ -1,5 +1,6 @@
 /* What each GPU and stream did within the scope's time: when it was busy, with what, and beside
- * what. Each figure is the length of a union or an intersection of the ops' intervals. */
+ * what. Each figure is the length of a union or an intersection of the ops' intervals. Ops come in
+ * order of start, so a union is measured as it grows, and need not be kept. */
 #include "base/number.h"
 #include "model/analysis/breakdown/parts.h"
 #include "model/graph/collectives.h"
@@ -9,15 +10,24 @@
 /* In a chain, this share of the changes of stream are ordered. */
 #define CHAIN_ORDERED 0.9
 
+/* The union of some ops' intervals, and how much of it lies in their GPU's time. */
+struct op_union {
+    int64_t end_ns, length_ns;
+    bool begun;
+};
+
 /* When a stream or a GPU ran anything, and each kind of work. */
 struct busy_times {
     uint32_t ops;
-    timeset any, work[WORKS];
+    struct op_union any, work[WORKS];
+    int64_t shared_ns; /* of `any` */
 };
 
 struct gpu_times {
     struct busy_times busy;
-    timeset time; /* that its figures cover */
+    struct op_union with_compute[WORKS]; /* each kind of work, together with compute */
+    int64_t hidden_transfers_ns;         /* behind compute */
+    timeset time;                        /* that its figures cover */
     double turns;
     timeset transfers; /* when communication ran that was not known to wait for a peer */
     bool lacks_peers;
@@ -34,33 +44,50 @@ enum work_category op_work(const struct op *op)
     return op_communicates(op) ? WORK_COMMUNICATION : WORK_COMPUTE;
 }
 
-static void busy_add(struct busy_times *busy, const struct op *op, enum work_category work)
+/* Returns the time from which OP is new to the union. That may be after its end. */
+static int64_t union_add(struct op_union *set, const struct scope *scope, const timeset *time,
+                         const struct op *op)
 {
-    busy->ops++;
-    timeset_add(&busy->any, op->start_ns, op->end_ns);
-    timeset_add(&busy->work[work], op->start_ns, op->end_ns);
+    int64_t from_ns = set->begun ? MAX(set->end_ns, op->start_ns) : op->start_ns;
+
+    set->length_ns += scope_within(scope, time, from_ns, op->end_ns);
+    set->end_ns = MAX(from_ns, op->end_ns);
+    set->begun = true;
+    return from_ns;
 }
 
-static void busy_free(struct busy_times *busy)
+static void op_add(struct gpu_times *gpu, struct busy_times *stream, const struct scope *scope,
+                   const struct op *op)
 {
-    array_free(&busy->any);
-    for (int work = 0; work < WORKS; work++)
-        array_free(&busy->work[work]);
+    enum work_category work = op_work(op);
+    const timeset *time = &gpu->time;
+    int64_t new_to_stream_ns = union_add(&stream->any, scope, time, op);
+    int64_t new_to_work_ns = union_add(&gpu->busy.work[work], scope, time, op);
+
+    stream->ops++;
+    stream->shared_ns += scope_within(scope, &gpu->shared, new_to_stream_ns, op->end_ns);
+    union_add(&stream->work[work], scope, time, op);
+    gpu->busy.ops++;
+    union_add(&gpu->busy.any, scope, time, op);
+    for (enum work_category other = WORK_COPY; other < WORKS; other++)
+        if (work == WORK_COMPUTE || work == other)
+            union_add(&gpu->with_compute[other], scope, time, op);
+    if (work == WORK_COMPUTE)
+        gpu->hidden_transfers_ns +=
+            scope_within(scope, &gpu->transfers, new_to_work_ns, op->end_ns);
 }
 
-/* SHARED lies within TIME. */
-static struct usage usage_of(const struct busy_times *busy, const timeset *time,
-                             const timeset *shared)
+static struct usage usage_of(const struct busy_times *busy, int64_t time_ns)
 {
     struct usage usage = {
         .ops = busy->ops,
-        .busy_ns = timeset_common(time, &busy->any),
-        .overlap_ns = timeset_common(&busy->any, shared),
+        .busy_ns = busy->any.length_ns,
+        .idle_ns = time_ns - busy->any.length_ns,
+        .overlap_ns = busy->shared_ns,
     };
 
-    usage.idle_ns = timeset_length(time) - usage.busy_ns;
     for (int work = 0; work < WORKS; work++)
-        usage.work_ns[work] = timeset_common(time, &busy->work[work]);
+        usage.work_ns[work] = busy->work[work].length_ns;
     return usage;
 }
 
@@ -92,9 +119,12 @@ static void overlap_note(struct gpu_times *gpu, const struct op *ops, uint32_t i
         timeset_add(&gpu->shared, op->start_ns, MIN(op->end_ns, ops[beside].end_ns));
 }
 
-static bool op_is_within(const timeset *time, const struct op *op)
+static bool op_counts(const struct breakdown *breakdown, const struct op *op)
 {
-    return timeset_within(time, op->start_ns, MAX(op->end_ns, op->start_ns + 1)) > 0;
+    const struct scope *scope = &breakdown->scope;
+
+    return scope->ops[array_index(&breakdown->trace->ops, op)] ||
+           timeset_within(&scope->time, op->start_ns, MAX(op->end_ns, op->start_ns + 1)) > 0;
 }
 
 /* Gives each GPU of a job the part of the scope's time in which its rank was in a step. */
@@ -141,8 +171,8 @@ static void transfer_note(struct gpu_times *gpu, const struct op *op,
     gpu->lacks_peers |= op_is_collective(op) && !(times && times->complete);
 }
 
-static void ops_sweep(const struct breakdown *breakdown, struct gpu_times *gpus,
-                      struct busy_times *streams)
+/* Finds what depends on later ops too: when streams overlapped, and when data was in transfer. */
+static void ops_survey(const struct breakdown *breakdown, struct gpu_times *gpus)
 {
     const struct trace *trace = breakdown->trace;
     struct collective_times *collectives = collective_times_new(trace);
@@ -152,14 +182,9 @@ static void ops_sweep(const struct breakdown *breakdown, struct gpu_times *gpus,
         struct gpu_times *gpu = &gpus[op_gpu(trace, op)];
         uint32_t index = array_index(&trace->ops, op);
 
-        if (!breakdown->scope.ops[index] && !op_is_within(&breakdown->scope.time, op))
+        if (!op_counts(breakdown, op))
             continue;
-
-        enum work_category work = op_work(op);
-
-        busy_add(&gpu->busy, op, work);
-        busy_add(&streams[op->stream], op, work);
-        if (work == WORK_COMMUNICATION)
+        if (op_work(op) == WORK_COMMUNICATION)
             transfer_note(gpu, op, collectives);
         if (gpu->last != NONE && trace->ops.items[gpu->last].stream != op->stream) {
             gpu->switches++;
@@ -169,31 +194,33 @@ static void ops_sweep(const struct breakdown *breakdown, struct gpu_times *gpus,
     }
     for (uint32_t i = 0; i < trace->devices.count; i++) {
         timeset_intersect(&gpus[i].shared, &gpus[i].time);
+        gpus[i].busy.shared_ns = scope_length_ns(&breakdown->scope, &gpus[i].shared);
         timeset_normalize(&gpus[i].transfers);
+        timeset_intersect(&gpus[i].transfers, &gpus[i].time);
     }
     free(collectives);
 }
 
-/* Narrows the compute time of GPU to the time that it covers. */
-static struct gpu_usage gpu_usage_of(struct gpu_times *gpu, uint32_t device)
+static struct gpu_usage gpu_usage_of(const struct gpu_times *gpu, const struct scope *scope,
+                                     uint32_t device)
 {
-    const timeset *time = &gpu->time;
-    timeset *work_times = gpu->busy.work;
+    int64_t time_ns = scope_length_ns(scope, &gpu->time);
     struct gpu_usage usage = {
         .device = device,
-        .time_ns = timeset_length(time),
+        .time_ns = time_ns,
         .turns = gpu->turns,
         .lacks_peers = gpu->lacks_peers,
-        .usage = usage_of(&gpu->busy, time, &gpu->shared),
+        .usage = usage_of(&gpu->busy, time_ns),
         .switches = gpu->switches,
         .ordered_switches = gpu->ordered_switches,
     };
+    const int64_t *work_ns = usage.usage.work_ns;
 
-    timeset_intersect(&work_times[WORK_COMPUTE], time);
     for (int work = WORK_COPY; work < WORKS; work++)
-        usage.hidden_ns[work] = timeset_common(&work_times[work], &work_times[WORK_COMPUTE]);
-    usage.peer_wait_ns = gpu_exposed_ns(&usage) - timeset_common(&gpu->transfers, time) +
-                         timeset_common(&gpu->transfers, &work_times[WORK_COMPUTE]);
+        usage.hidden_ns[work] =
+            work_ns[work] + work_ns[WORK_COMPUTE] - gpu->with_compute[work].length_ns;
+    usage.peer_wait_ns =
+        gpu_exposed_ns(&usage) - scope_length_ns(scope, &gpu->transfers) + gpu->hidden_transfers_ns;
     return usage;
 }
 
@@ -221,17 +248,18 @@ static void gpus_list(struct breakdown *breakdown, struct gpu_times *gpus,
             gpu->place != NONE)
             continue;
         gpu->place = breakdown->gpus.count;
-        array_push(&breakdown->gpus, gpu_usage_of(gpu, i));
+        array_push(&breakdown->gpus, gpu_usage_of(gpu, &breakdown->scope, i));
     }
     for (uint32_t i = 0; i < trace->devices.count; i++)
         if (working[i] && gpus[trace->devices.items[i].gpu].place != NONE)
             breakdown->gpus.items[gpus[trace->devices.items[i].gpu].place].processes++;
     for (uint32_t i = 0; i < trace->streams.count; i++) {
-        const struct gpu_times *gpu = &gpus[trace_stream_device(trace, i)->gpu];
+        uint32_t place = gpus[trace_stream_device(trace, i)->gpu].place;
+        struct gpu_usage *gpu = place == NONE ? NULL : &breakdown->gpus.items[place];
 
-        if (streams[i].ops && gpu->place != NONE)
-            array_push(&breakdown->gpus.items[gpu->place].streams,
-                       (struct stream_usage){i, usage_of(&streams[i], &gpu->time, &gpu->shared)});
+        if (streams[i].ops && gpu)
+            array_push(&gpu->streams,
+                       (struct stream_usage){i, usage_of(&streams[i], gpu->time_ns)});
     }
     array_each (gpu, &breakdown->gpus)
         array_sort(&gpu->streams, stream_compare);
@@ -251,21 +279,21 @@ void usage_measure(struct breakdown *breakdown, const struct explanation *explan
     }
     if (trace_is_job(trace) && breakdown->scope.steps.count && !breakdown->scope.by_range)
         rank_times_find(gpus, breakdown);
-    ops_sweep(breakdown, gpus, streams);
+    ops_survey(breakdown, gpus);
+    array_each (op, &trace->ops)
+        if (op_counts(breakdown, op))
+            op_add(&gpus[op_gpu(trace, op)], &streams[op->stream], &breakdown->scope, op);
     gpus_list(breakdown, gpus, streams);
     array_each (idle, &explanation->idle)
         if (gpus[idle->gpu].place != NONE)
-            breakdown->gpus.items[gpus[idle->gpu].place].idle_cause_ns[idle->cause] +=
-                timeset_within(&gpus[idle->gpu].time, idle->start_ns, idle->end_ns);
+            breakdown->gpus.items[gpus[idle->gpu].place].idle_cause_ns[idle->cause] += scope_within(
+                &breakdown->scope, &gpus[idle->gpu].time, idle->start_ns, idle->end_ns);
 
     for (uint32_t i = 0; i < trace->devices.count; i++) {
-        busy_free(&gpus[i].busy);
         array_free(&gpus[i].time);
         array_free(&gpus[i].transfers);
         array_free(&gpus[i].shared);
     }
-    for (uint32_t i = 0; i < trace->streams.count; i++)
-        busy_free(&streams[i]);
     free(gpus);
     free(streams);
 }

@@ -143,16 +143,15 @@ static struct op_reason contention_find(const struct cause_search *search, const
 /* The reason that the critical edge of OP gives. */
 static struct op_reason reason_of_edge(const struct cause_search *search, uint32_t op)
 {
-    const struct timing_node *nodes = search->timing->nodes.items;
     const struct op *ops = search->trace->ops.items;
-    uint32_t critical = nodes[op_start(op)].critical;
+    uint32_t critical = search->timing->critical.items[op_start(op)];
 
     if (critical == NONE)
         return (struct op_reason){.cause = CAUSE_UNKNOWN, .blocker = NONE};
-    if (nodes[critical].kind == NODE_CALL_START)
+    if (node_kind_of(search->timing, critical) == NODE_CALL_START)
         return (struct op_reason){.cause = CAUSE_HOST, .blocker = NONE};
 
-    uint32_t blocker = nodes[critical].subject;
+    uint32_t blocker = node_subject(search->timing, critical);
     bool same_stream = ops[blocker].stream == ops[op].stream;
 
     return (struct op_reason){.cause = same_stream ? CAUSE_STREAM : CAUSE_EVENT,
@@ -190,7 +189,7 @@ static void op_visit(struct cause_search *search, uint32_t index)
     const struct op *ops = search->trace->ops.items, *op = &ops[index];
     uint32_t gpu = op_gpu(search->trace, op);
     const struct gpu_profile *profile = &search->model->gpus[gpu];
-    int64_t ready_ns = search->timing->nodes.items[op_start(index)].ready_ns;
+    int64_t ready_ns = search->timing->op_ready_ns[index];
     int64_t *free_ns = &search->stream_free_ns[op->stream];
     struct op_reason linked = reason_of_edge(search, index), reason = linked;
 
@@ -249,7 +248,7 @@ static void search_run(struct cause_search *search)
 void causes_find(struct explanation *explanation, struct timing_graph *timing,
                  const struct model *model)
 {
-    const struct trace *trace = model->trace;
+    const struct trace *trace = timing->trace;
     struct cause_search search = {
         .explanation = explanation,
         .timing = timing,

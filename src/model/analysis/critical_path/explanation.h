@@ -65,5 +65,15 @@ struct explanation {
  * the result. */
 struct explanation *explanation_new(const struct model *model);
 
+/* Gets a segment of the critical path, and an EXPLANATION that has each op's cause. */
+typedef void path_visitor(void *context, const struct explanation *explanation,
+                          const struct path_segment *segment);
+
+/* The same in a quarter of the memory: it finds no slack, and in place of keeping the path, gives
+ * its segments to VISIT, the last first. TRACE is MODEL's, or another that ran on the same GPUs.
+ * Fails only if that other one has no valid graph. */
+struct explanation *explanation_walk(const struct model *model, const struct trace *trace,
+                                     path_visitor *visit, void *context, struct error *err);
+
 /* Accepts NULL. */
 void explanation_free(struct explanation *explanation);

@@ -4,8 +4,10 @@
 #include "model/analysis/critical_path/explanation.h"
 #include "model/analysis/critical_path/timing_graph.h"
 
-/* Links what MODEL's dependency graph orders, and finds the STRAGGLERS of its collectives. */
-void timing_build(struct timing_graph *timing, const struct model *model, uint32_t *stragglers);
+/* Links what GRAPH, which is of TIMING's trace, orders; and finds the STRAGGLERS of its
+ * collectives. MODEL describes the GPUs. */
+void timing_build(struct timing_graph *timing, const struct model *model, const struct graph *graph,
+                  uint32_t *stragglers);
 
 /* Finds each op's cause and the idle time, and links the ops that competed for a GPU. */
 void causes_find(struct explanation *explanation, struct timing_graph *timing,

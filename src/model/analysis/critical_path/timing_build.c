@@ -7,7 +7,6 @@
 #include "model/analysis/critical_path/stages.h"
 #include "model/graph/dependencies.h"
 #include "model/graph/launch_queue.h"
-#include "model/graph/ready_queries.h"
 #include "model/sim/fit.h"
 
 struct linked_stream {
@@ -40,7 +39,7 @@ struct timing_builder {
 
 static int64_t time_of(const struct timing_builder *builder, uint32_t node)
 {
-    return builder->timing->nodes.items[node].time_ns;
+    return node_time_ns(builder->timing, node);
 }
 
 static uint32_t gpu_of(const struct timing_builder *builder, uint32_t stream)
@@ -64,7 +63,7 @@ static void call_enter(struct timing_builder *builder, const struct command *com
         return;
 
     const struct call *calls = builder->trace->calls.items, *call = &calls[command->call];
-    uint32_t start = timing_add(timing, NODE_CALL_START, command->call, call->start_ns);
+    uint32_t start = call_start(timing, command->call);
 
     if (thread->call == NONE || !poll_failed(&calls[thread->call], call))
         thread->polling = NONE;
@@ -74,7 +73,7 @@ static void call_enter(struct timing_builder *builder, const struct command *com
     timing_link(timing, thread->taken, start);
     thread->call = command->call;
     thread->start = start;
-    thread->end = timing_add(timing, NODE_CALL_END, command->call, call->end_ns);
+    thread->end = call_end(timing, command->call);
     thread->taken = NONE;
     timing_link(timing, start, thread->end);
 }
@@ -138,21 +137,20 @@ static void launch_call_link(struct timing_builder *builder, const struct comman
 {
     const struct linked_thread *thread = &builder->threads[launch->thread];
     const struct call *call = &builder->trace->calls.items[thread->call];
-    const struct timing_node *start = &builder->timing->nodes.items[op_start(op)];
+    int64_t start_ns = time_of(builder, op_start(op)), ready_ns = builder->timing->op_ready_ns[op];
+    bool linked = builder->timing->critical.items[op_start(op)] != NONE;
     uint32_t gpu = gpu_of(builder, launch->stream);
     const struct gpu_profile *profile = &builder->model->gpus[gpu];
     int64_t latency_ns = builder->model->fit->gpus[gpu].latencies_ns[LATENCY_LAUNCH];
     /* An edge from an op's end arrives a kernel gap before the next op can start. So must this. */
     int64_t arrival_ns = call->end_ns + MAX(latency_ns - profile->kernel_gap_ns, 0);
-    bool back_to_back = start->critical != NONE &&
-                        start->time_ns - start->ready_ns <= 2 * profile->wide_kernel_gap_ns;
+    bool back_to_back = linked && start_ns - ready_ns <= 2 * profile->wide_kernel_gap_ns;
 
     /* A call that outlasts the op's start, or launches many, acted at some unknown point. */
-    if (back_to_back && (call->end_ns > start->time_ns || builder->open))
+    if (back_to_back && (call->end_ns > start_ns || builder->open))
         arrival_ns = MIN(call->end_ns, call->start_ns + profile->launch_ns);
     /* One that waited for the stream would have come to the same, had it begun later. */
-    if (call->flags & (CALL_BLOCKS | CALL_DRAINS) && start->critical != NONE &&
-        start->ready_ns > call->start_ns)
+    if (call->flags & (CALL_BLOCKS | CALL_DRAINS) && linked && ready_ns > call->start_ns)
         arrival_ns = call->start_ns;
     timing_link_at(builder->timing, thread->start, op_start(op), arrival_ns);
 }
@@ -174,7 +172,7 @@ static uint32_t launch_link(struct timing_builder *builder, const struct command
         timing_limit(builder->timing, timing_join(builder->timing, thread->end, thread->taken),
                      op_start(op), launch->gap_ns);
     }
-    if (!(launch->flags & COMMAND_IMPLICIT))
+    if (!(launch->flags & COMMAND_IMPLICIT) && builder->timing->has_edges)
         queue_depth_limit(builder, launch, op);
     array_push(&builder->streams[caller->stream].given.ops, op);
     stream->last_op = op;
@@ -252,14 +250,14 @@ static uint32_t barrier_link(struct timing_builder *builder, uint32_t barrier)
     return last;
 }
 
-static void graph_link(struct timing_graph *timing, const struct model *model,
-                       const struct graph *graph, uint32_t *stragglers)
+void timing_build(struct timing_graph *timing, const struct model *model, const struct graph *graph,
+                  uint32_t *stragglers)
 {
     struct timing_builder builder = {
         .timing = timing,
         .model = model,
         .graph = graph,
-        .trace = model->trace,
+        .trace = graph->trace,
         .deps = dep_graph_build(graph),
         .completed = zeroed_new(graph->commands.count, sizeof *builder.completed),
         .streams = zeroed_new(graph->streams.count, sizeof *builder.streams),
@@ -273,7 +271,7 @@ static void graph_link(struct timing_graph *timing, const struct model *model,
         builder.threads[i] = (struct linked_thread){NONE, NONE, NONE, NONE, NONE};
     for (uint32_t i = 0; i < graph->commands.count; i++)
         builder.completed[i] = command_link(&builder, i);
-    for (uint32_t i = 0; i < model->trace->collectives.count; i++)
+    for (uint32_t i = 0; i < graph->trace->collectives.count; i++)
         stragglers[i] = barrier_link(&builder, graph->commands.count + i);
 
     for (uint32_t i = 0; i < graph->streams.count; i++) {
@@ -284,16 +282,4 @@ static void graph_link(struct timing_graph *timing, const struct model *model,
     free(builder.completed);
     free(builder.streams);
     free(builder.threads);
-}
-
-void timing_build(struct timing_graph *timing, const struct model *model, uint32_t *stragglers)
-{
-    struct graph *relaxed = NULL; /* as the engines run it */
-
-    if (graph_has_ready_queries(model->graph)) {
-        relaxed = graph_copy(model->graph);
-        graph_relax_ready_queries(relaxed);
-    }
-    graph_link(timing, model, relaxed ? relaxed : model->graph, stragglers);
-    graph_free(relaxed);
 }
