@@ -1,12 +1,15 @@
-"""The simulator's error on the recordings in tests/data/accuracy/. Needs no GPU.
+"""weir's error on recordings with known answers. Needs no GPU.
 
 Each case is a recording, a change, and the step times of the program after it was really changed in
 that way, measured without the recorder. --remake records and measures them all again, which needs
 a GPU to itself and PyTorch, and takes about a minute.
+
+The cases are those in tests/data/accuracy/, for which the model's constants were chosen. With
+--held-out FOLDER they are other programs, which are captured and replayed too. `--remake` then
+fills that folder, and without it the same figures come from the folder on any machine.
 """
 
 import json
-import lzma
 import statistics
 import sys
 from dataclasses import dataclass
@@ -18,9 +21,11 @@ import forks
 import measured
 import turns
 from examples import WORKLOAD
-from harness import TORCH_PROGRAMS, rows, run, value, weir
+from harness import ROOT, TORCH_PROGRAMS, rows, run, value, weir
 
 ROUNDS = 7
+REPLAY_ROUNDS = 4
+HELD_OUT_SCRIPT = ROOT / "tests" / "programs" / "held_out.py"
 DELAYED = Path(__file__).with_name("delayed.py")
 
 
@@ -34,6 +39,7 @@ class Rewrite:
     queues: int | None = None
     workers: int = 1
     serial: bool = False  # weir is given the recording that has no side streams
+    turn: int = 1  # steps in each that the program times
 
 
 @dataclass(frozen=True)
@@ -43,16 +49,16 @@ class Program:
     recorded_steps: int
     round_steps: int
     rewrites: list[Rewrite]  # besides the unchanged program
+    captured: bool = False
 
 
 def merged(count: int) -> Rewrite:
     return Rewrite(f"merge {count}", f"--streams {count}")
 
 
-def spread(count: int) -> Rewrite:
-    return Rewrite(
-        f"--independent range:branch --streams {count}", f"--streams {count}", serial=True
-    )
+def spread(count: int, serial: bool = True) -> Rewrite:
+    options = f"--streams {count}"
+    return Rewrite(f"--independent range:branch {options}", options, serial=serial)
 
 
 def delayed(name: str, ms: int) -> Rewrite:
@@ -95,6 +101,28 @@ PROGRAMS = {
 }
 
 
+def held_out(command: str, round_steps: int, *rewrites: Rewrite, captured: bool = True) -> Program:
+    return Program(f"held_out.py {command}", 12, 14, round_steps, list(rewrites), captured)
+
+
+def python_threads(count: int) -> Rewrite:
+    options = f"--threads {count} --turn 15 --steps 3 --warmup 1"
+    return Rewrite(f"--workers {count} --as gil-threads", options, workers=count, turn=15)
+
+
+PIN = Rewrite("--pin sql:pageable", "--pin")
+PIN_AHEAD = Rewrite(f"{PIN.change} --drop-sync call:*StreamSynchronize", "--pin --non-blocking")
+TWO, FOUR, EIGHT = (spread(count, serial=False) for count in (2, 4, 8))
+HELD_OUT = {
+    "unlike": held_out("wide --streams 8", 10, merged(1), merged(3), GRAPH),
+    "scans": held_out("narrow", 10, TWO, EIGHT),
+    "duplex": held_out("duplex", 10, TWO, FOUR),
+    "gates": held_out("small", 40, FOUR, EIGHT, GRAPH),
+    "upload": held_out("upload", 8, PIN, PIN_AHEAD),
+    "recurrent": held_out("recurrent", 30, GRAPH, *map(python_threads, (2, 4)), captured=False),
+}
+
+
 def change_options(rewrite: Rewrite, trace: Path) -> list[str]:
     if not rewrite.change.startswith("merge"):
         return rewrite.change.split()
@@ -105,21 +133,24 @@ def change_options(rewrite: Rewrite, trace: Path) -> list[str]:
     return [f"--merge={','.join(streams[first::count])}" for first in range(count)]
 
 
-def record(program: Program, trace: Path, python: list[str], *options: str) -> None:
+def record(program: Program, case: cases.Case, python: list[str], *options: str) -> None:
     name, *arguments = program.command.split()
-    command = [*python, TORCH_PROGRAMS / name] if name.endswith(".py") else [WORKLOAD, name]
+    script = HELD_OUT_SCRIPT if name == HELD_OUT_SCRIPT.name else TORCH_PROGRAMS / name
+    command = [*python, script] if name.endswith(".py") else [WORKLOAD, name]
     steps = program.skip + 3 * program.recorded_steps
-    window = ["--skip", program.skip, "--steps", program.recorded_steps]
-    weir("record", "-o", trace, *window, "--", *command, *arguments, *options, "--steps", steps)
+    window = f"--skip {program.skip} --steps {program.recorded_steps}"
+    case.record(
+        window + " --capture" * program.captured, [*command, *arguments, *options, "--steps", steps]
+    )
 
 
-def measure(program: Program, rewrites: list[Rewrite], python: list[str]) -> list[list[int]]:
-    """For each rewrite, its time a step in each round."""
+def measure(program: Program, rewrites: list[Rewrite], python: list[str]) -> dict[Rewrite, list]:
+    """For each rewrite that runs, its time a step in each round."""
     name, *arguments = [*program.command.split(), "--steps", str(program.round_steps)]
     if not name.endswith(".py"):
         command = [WORKLOAD, name, *arguments, "--rounds", ROUNDS, "--json"]
-        outputs = [run(*command, *each.options.split()).stdout for each in rewrites]
-        return [json.loads(output)["rounds_ns"] for output in outputs]
+        outputs = {each: run(*command, *each.options.split()).stdout for each in rewrites}
+        return {each: json.loads(output)["rounds_ns"] for each, output in outputs.items()}
     commands = {}
     for each in rewrites:
         env = ["env", f"CUDA_DEVICE_MAX_CONNECTIONS={each.queues}"] if each.queues else []
@@ -127,59 +158,122 @@ def measure(program: Program, rewrites: list[Rewrite], python: list[str]) -> lis
         paced = [turns.PACED, name.removesuffix(".py"), *arguments, *each.options.split()]
         commands[each] = [*env, *python, *delay, *paced]
     times = turns.take(commands, ROUNDS)
-    return [times[each] for each in rewrites]
+    return {each: [ns // each.turn for ns in rounds_ns] for each, rounds_ns in times.items()}
 
 
-def remake(scratch: Path, python: list[str]) -> None:
+def cases_make(program: Program, case: cases.Case, python: list[str]) -> list[measured.Case]:
+    rewrites = [Rewrite(), *program.rewrites]
+    serial = cases.Case(case.trace.parent, f"{case.name}-serial")
+    record(program, case, python)
+    if SERIAL in rewrites:
+        record(program, serial, python, *SERIAL.options.split())
     made = []
-    for name, program in PROGRAMS.items():
-        rewrites = [Rewrite(), *program.rewrites]
-        traces = {False: scratch / f"{name}.sqlite", True: scratch / f"{name}-serial.sqlite"}
-        record(program, traces[False], python)
-        if SERIAL in rewrites:
-            record(program, traces[True], python, *SERIAL.options.split())
-        for each, rounds_ns in zip(rewrites, measure(program, rewrites, python), strict=True):
-            trace = traces[each.serial]
-            made.append(
-                measured.Case(trace.stem, change_options(each, trace), each.workers, rounds_ns)
-            )
-    for trace in scratch.glob("*.sqlite"):
-        packed = lzma.compress(trace.read_bytes(), preset=9 | lzma.PRESET_EXTREME)
-        (measured.FOLDER / f"{trace.name}.xz").write_bytes(packed)
-    measured.save(made)
+    for each, rounds_ns in measure(program, rewrites, python).items():
+        trace = (serial if each.serial else case).trace
+        made.append(measured.Case(trace.stem, change_options(each, trace), each.workers, rounds_ns))
+    return made
 
 
-def report(scratch: Path) -> None:
-    results = measured.simulate_all(scratch)
-    print("On", value(scratch / f"{results[0].case.recording}.sqlite", "select name from device"))
-    cases.heading("Recording", "Change", "Measured, us a step", "Error", "Bounds")
-    for each in results:
-        rounds_us = [round(ns / 1e3) for ns in each.case.rounds_ns]
-        cases.row(
-            each.case.recording,
-            " ".join(each.case.change),
-            f"{statistics.median(rounds_us)} ({min(rounds_us)} to {max(rounds_us)})",
-            f"{each.error:+.1%}",
-            f"{each.low:+.1%} to {each.high:+.1%}" + ("" if each.bounds_hold else ", miss"),
-        )
-    cases.heading("Rounds", "Cases", "Median", "Mean", "Worst", "Bounds hold", "Their median width")
-    for name, steady in (("steady", True), ("scattered", False)):
-        score = measured.score([each for each in results if each.case.is_steady == steady])
+def replays_add(made: measured.Case, case: cases.Case) -> None:
+    """Stand-ins cost another start, so only the unchanged program gets both kinds of kernel."""
+    for options in ([], ["--stand-in"]):
+        if options and (made.change or "stand-in" in made.replays):
+            return
+        answer = case.ask("replay", case.trace, *made.change, *options, "--rounds", REPLAY_ROUNDS)
+        made.replays[answer["kernels"]] = answer
+
+
+def remake(programs: dict[str, Program], folder: Path, scratch: Path, python: list[str]) -> None:
+    """Keeps the cases so far after each program, in case the time on the GPU runs out."""
+    made = []
+    (scratch / "whole").mkdir(exist_ok=True)
+    for name, program in programs.items():
+        case = cases.Case(scratch / "whole", name)
+        if folder != measured.FOLDER:
+            case.log = folder / case.log.name
+        for each in cases.attempt(cases_make, program, case, python) or []:
+            if folder != measured.FOLDER:
+                cases.attempt(replays_add, each, case)
+            trace = scratch / f"{each.recording}.sqlite"
+            if trace.stem not in [earlier.recording for earlier in made]:
+                weir("export", "--timeline-only", case.trace.with_name(trace.name), "-o", trace)
+                measured.save_trace(trace, folder)
+            made.append(each)
+        measured.save(made, folder)
+
+
+def bounds_text(result: measured.Result | None) -> list[str]:
+    if not result:
+        return ["", ""]
+    miss = "" if result.bounds_hold else ", miss"
+    return [f"{result.error:+.1%}", f"{result.low:+.1%} to {result.high:+.1%}{miss}"]
+
+
+def replayed(case: measured.Case, *kinds: str) -> measured.Result | None:
+    """With the first of these kinds of kernel that it was replayed with."""
+    return next((measured.judge(case, case.replays[k]) for k in kinds if k in case.replays), None)
+
+
+def scores_print(groups: dict[str, list[measured.Result]], everything: list[measured.Case]) -> None:
+    bounds = "Bounds hold", "Median width", "Mean width", "Those of the speed-up hold"
+    cases.heading("", "Cases", "Median error", "Mean", "Worst", *bounds)
+    for name, results in groups.items():
+        if not results:
+            continue
+        score = measured.score(results)
         errors = [f"{error:.1%}" for error in (score.median, score.mean, score.worst)]
-        cases.row(name, score.cases, *errors, score.bounds_hold, f"{score.bounds_width:.0%}")
+        widths = [f"{width:.0%}" for width in (score.bounds_width, score.bounds_mean_width)]
+        gains = measured.speedups_hold(results, everything)
+        held = f"{score.bounds_hold} ({score.bounds_hold / score.cases:.0%})"
+        cases.row(
+            name, score.cases, *errors, held, *widths, f"{sum(gains)} of {len(gains)}" * bool(gains)
+        )
+
+
+def report(folder: Path, scratch: Path) -> None:
+    everything = measured.load(folder)
+    simulated = [cases.attempt(measured.simulate, case, scratch, folder) for case in everything]
+    results = [each for each in simulated if each]
+    replays = [replayed(case, "real", "stand-in") for case in everything]
+    engines = ["Simulator", "Its bounds", *["Replay", "Its bounds"] * any(replays)]
+    print("On", value(scratch / f"{everything[0].recording}.sqlite", "select name from device"))
+    cases.heading("Recording", "Change", "Measured, us a step", *engines)
+    for case, *both in zip(everything, simulated, replays, strict=True):
+        rounds_us = [round(ns / 1e3) for ns in case.rounds_ns]
+        cases.row(
+            case.recording,
+            " ".join(case.change),
+            f"{statistics.median(rounds_us)} ({min(rounds_us)} to {max(rounds_us)})",
+            *[*bounds_text(both[0]), *bounds_text(both[1])][: len(engines)],
+        )
+    unchanged = [case for case in everything if not case.change]
+    groups = {
+        "simulator, steady rounds": [each for each in results if each.case.is_steady],
+        "simulator, scattered rounds": [each for each in results if not each.case.is_steady],
+        "simulator, all changes": [each for each in results if each.case.change],
+        "replay, all changes": [each for each in replays if each and each.case.change],
+    }
+    for kind in ("real", "stand-in"):
+        found = [replayed(case, kind) for case in unchanged]
+        groups[f"replay, unchanged, {kind} kernels"] = [each for each in found if each]
+    scores_print(groups, everything)
 
 
 def main() -> None:
-    parser = cases.new_parser(__doc__)
+    parser = cases.new_parser(__doc__, list(HELD_OUT))
     parser.add_argument("--remake", action="store_true", help="record and measure again")
+    parser.add_argument("--held-out", type=Path, metavar="FOLDER", help="use the other programs")
     options = parser.parse_args()
+    folder = options.held_out or measured.FOLDER
+    chosen = {name: HELD_OUT[name] for name in options.cases}
     with cases.folder(options.keep) as scratch:
         if options.remake:
+            folder.mkdir(parents=True, exist_ok=True)
             with forks.python(["torch"]) as python:
                 # The import must not run beside a measurement.
                 run(*python, TORCH_PROGRAMS / "branches.py", "--help")
-                remake(scratch, python)
-        report(scratch)
+                remake(chosen if options.held_out else PROGRAMS, folder, scratch, python)
+        report(folder, scratch)
 
 
 if __name__ == "__main__":

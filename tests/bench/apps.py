@@ -3,7 +3,8 @@
 `checks` runs them side by side. Each gets `weir advise`, and then a capture that must verify and
 have no race. The status is 1 if any of that fails. `times` runs one at a time, and compares the
 step that `weir report` gives with the program's own clock. `replay` times the first replay of a
-ResNet's capture.
+ResNet's capture. `advice` follows what `weir advise` says first, in the programs that have an
+option for that, and sets the real gain beside its bounds.
 """
 
 import json
@@ -21,12 +22,20 @@ from harness import ROOT, WEIR
 FOLDER = ROOT / "tests" / "programs" / "apps"
 APPS = {path.stem: [path] for path in sorted(FOLDER.glob("*.py"))}
 APPS["generate_static"] = [*APPS["generate"], "--static"]
-del APPS["clock"], APPS["models"]
+del APPS["clock"], APPS["graphs"], APPS["models"]
 PRELOADED = "torch._dynamo", "torchvision", "timm", "lightning", "transformers.trainer"
 PRELOADED += "transformers.models.llama.modeling_llama", "torch._inductor.compile_fx"
 
 # JAX takes three quarters of the GPU, so it runs beside nothing else unless it is held back.
 SHARING = {"XLA_PYTHON_CLIENT_MEM_FRACTION": ".15"}
+# For each kind of advice that a program can follow, the option that does so.
+FOLLOWED = {
+    "classifier": {"load_ahead": "--workers=8"},
+    "timm_train": {"pin": "--pin", "graph": "--graph"},
+    "solver": {"drop_sync": "--no-wait", "graph": "--graph"},
+    "compiled": {"drop_sync": "--no-wait", "graph": "--graph"},
+    "flax_train": {"drop_sync": "--no-wait"},
+}
 LEAST_CHECKED = 0.9
 STEP_TOLERANCE = 0.05
 
@@ -45,7 +54,7 @@ def milliseconds(time_ns):
     return f"{time_ns / 1e6:.3g} ms"
 
 
-def advice(case, program):
+def ideas_count(case, program):
     trace = case.trace.with_suffix(".steady.sqlite")
     done = case.run(WEIR, "advise", "--json", "-o", trace, "--", *program, env=SHARING)
     ideas = json.loads(done.stdout)["advice"]
@@ -76,7 +85,7 @@ def checks(options, folder, python):
         case, program = cases.Case(folder, name), command(name, python)
         return [cases.attempt(part, case, program) or ("ERROR", False) for part in parts]
 
-    parts = advice, steps, verification, races
+    parts = ideas_count, steps, verification, races
     found = dict(cases.each(check, options.cases, options.jobs))
     cases.heading("Program", "`advise`", "Step, against its clock", "Bytes checked", "Races")
     for name, cells in found.items():
@@ -119,14 +128,48 @@ def replay(options, folder, python):
     return done["verification"]["passed"]
 
 
+def advice_follow(case, program, rounds):
+    """Where the first advice cannot be followed, as "halve this kernel" cannot, the next is."""
+    done = case.run(WEIR, "advise", "--json", "-o", case.trace, "--", *program)
+    ideas, options = json.loads(done.stdout)["advice"], FOLLOWED[case.name]
+    kinds = [idea["kind"] for idea in ideas]
+    rank = next((rank for rank, kind in enumerate(kinds) if kind in options), None)
+    if rank is None:
+        return [", ".join(kinds) or "none", "none of them", "", "", ""], False
+    forms = program, [*program, options[kinds[rank]]]
+    steps_ns = [[own_clock(case.run(*form))[0] for form in forms] for _ in range(rounds)]
+    gain = statistics.median(before / after for before, after in steps_ns)
+    value, low, high = (ideas[rank][f"step_speedup{which}"] for which in ("", "_low", "_high"))
+    cells = [", ".join(kinds[:3]), f"{rank + 1}: {kinds[rank]}"]
+    cells += [f"{value:.2f} ({low:.2f} to {high:.2f})", f"{gain:.2f}"]
+    return [*cells, "yes" if low <= gain <= high else "**no**"], low <= gain <= high
+
+
+def advice(options, folder, python):
+    cases.heading("Program", "Advice", "Followed", "Predicted speed-up", "Real", "Inside")
+    right = []
+    for name in (name for name in FOLLOWED if name in options.cases):
+        case, program = cases.Case(folder, name), command(name, python)
+        cells, inside = cases.attempt(advice_follow, case, program, options.rounds) or (
+            ["ERROR"],
+            0,
+        )
+        cases.row(f"`{name}`", *cells)
+        right.append(inside)
+    print(f"\nThe real gain is inside the bounds for {sum(right)} of {len(right)}")
+    return all(right)
+
+
 def main():
     parser = cases.new_parser(__doc__, list(APPS), jobs=10)
-    parser.add_argument("--only", choices=["checks", "times", "replay"], action="append")
-    parser.add_argument("--rounds", type=int, default=3, help="of each program in `times`")
+    parser.add_argument("--only", choices=["checks", "times", "replay", "advice"], action="append")
+    parser.add_argument(
+        "--rounds", type=int, default=3, help="of each program in `times` and `advice`"
+    )
     options = parser.parse_args()
     parts = [
         part
-        for part in (checks, times, replay)
+        for part in (checks, times, replay, advice)
         if part.__name__ in (options.only or [part.__name__])
     ]
     cases.print_gpu()

@@ -11,7 +11,8 @@ import sys
 import time
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "src" / "workloads" / "torch"))
+ROOT = Path(__file__).resolve().parents[2]
+sys.path[:0] = [str(ROOT / "src" / "workloads" / "torch"), str(ROOT / "tests" / "programs")]
 common = importlib.import_module("common")
 measure = common.measure
 

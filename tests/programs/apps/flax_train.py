@@ -1,4 +1,6 @@
-"""Training a small transformer with Flax and Optax."""
+"""Training a small transformer with Flax and Optax. --no-wait reads the loss a step later."""
+
+import sys
 
 import jax
 import numpy
@@ -31,11 +33,12 @@ def train_step(parameters, state, tokens):
 model, optimizer, random = Model(), optax.adamw(1e-3), numpy.random.default_rng(0)
 parameters = model.init(jax.random.key(0), numpy.zeros((32, 128), "int32"))
 state = optimizer.init(parameters)
-clock = Clock()
+clock, loss = Clock(), 0.0
 for _ in range(100):
     batch = random.integers(4096, size=(32, 129), dtype="int32")
+    earlier = loss
     parameters, state, loss = train_step(parameters, state, batch)
-    latest = float(loss)
+    latest = float(earlier if "--no-wait" in sys.argv else loss)
     clock.tick()
 print(f"loss {latest:.3f}")
 clock.report()
