@@ -208,6 +208,15 @@ class TestOnTheFakeDriver:
         assert sum(pid != survey for pid, _, _ in logged(log, "graph")) == 1
         assert sum(pid != survey for pid, _, _ in logged(log, "graph-launch")) == 3 * STEPS
 
+    def test_a_pageable_copy_is_no_faster_than_the_programs(self, tmp_path):
+        """The fake driver stages these bytes in 0.4 ms."""
+        program = programs.Program()
+        for _ in program.steps(4):
+            program.pageable_upload(4 << 20, 20_000)
+            program.kernel("model", 100)
+        answer = replay(program.save(tmp_path / "profile.json"), env=fake())
+        assert answer["baseline"]["step_ns"] > 15_000_000
+
     def test_pinning_takes_the_pageable_copies_away(self, sketch, tmp_path):
         log = tmp_path / "log"
         replay(sketch("copies"), "--pin", "sql:pageable", env=fake(log=log))

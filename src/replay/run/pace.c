@@ -6,6 +6,7 @@
 #include "base/child.h"
 #include "base/number.h"
 #include "base/time.h"
+#include "model/sim/fit.h"
 
 enum {
     /* A thread that is further behind was held up for real, as by a full queue. */
@@ -165,6 +166,24 @@ static bool is_pageable(const struct plan *plan, const struct command *command)
     return kind == WORK_PAGEABLE_UPLOAD || kind == WORK_PAGEABLE_DOWNLOAD;
 }
 
+/* The time that the program's pageable copy COMMAND held up its thread for, apart from earlier
+ * work.
+ *
+ * The CPU stages such a copy, at a speed that depends on the pages and caches that the data is in.
+ * Those of a replay are not the program's, so like other host work it takes at least its recorded
+ * time. A capture slows the copies that it sees, which so have no time to keep. */
+static int64_t staging_ns(const struct graph *graph, const struct command *command)
+{
+    const struct command *next = command + 1;
+    const struct task *task = &graph->tasks.items[command->operand];
+    bool blocks = array_index(&graph->commands, next) < graph->commands.count &&
+                  command_syncs(next) && next->call == command->call;
+
+    return blocks && !copy_is_captured(graph->trace, &graph->trace->ops.items[task->op])
+               ? task->duration_ns
+               : 0;
+}
+
 /* Makes the call of ACTION, which is due at DUE_NS. Returns when it is due to end. */
 static int64_t call_make(struct pacer *pacer, const struct action *action, int64_t due_ns)
 {
@@ -194,6 +213,8 @@ static int64_t call_make(struct pacer *pacer, const struct action *action, int64
     /* The cost of a wait counts from the end of what it waited for. */
     if (command_syncs(command) && woken_ns - called_ns > costs->wake_ns)
         due_ns = MAX(due_ns, woken_ns);
+    if (pageable)
+        cost_ns += staging_ns(pacer->plan->graph, command);
     return MAX(due_ns + cost_ns, pageable ? woken_ns : returned_ns - MOST_DEBT_NS);
 }
 
