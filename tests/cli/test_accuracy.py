@@ -23,5 +23,10 @@ def test_the_error_where_the_rounds_are_steady(results):
 def test_the_error_where_the_rounds_scatter(results):
     score = measured.score([each for each in results if not each.case.is_steady])
     assert score.cases == 11
-    assert score.mean < 0.15 and score.worst < 0.56, score
-    assert score.bounds_hold >= 9 and score.bounds_width < 0.48, score
+    assert score.mean < 0.095 and score.worst < 0.34, score
+    assert score.bounds_hold >= 10 and score.bounds_width < 0.48, score
+
+
+def test_the_bounds_of_speed_ups(results):
+    holds = measured.speedups_hold(results, [each.case for each in results])
+    assert len(holds) == 24 and sum(holds) >= 20

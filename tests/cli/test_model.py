@@ -111,7 +111,7 @@ def test_the_bounds_allow_for_the_host_s_speed_only_where_it_sets_the_pace(tmp_p
 
 @pytest.mark.parametrize(
     ("program", "least"),
-    [(programs.branches, 7.5), (programs.launch_bound, 4), (programs.uploads, 3.5)],
+    [(programs.branches, 7.5), (programs.launch_bound, 3.5), (programs.uploads, 3.5)],
 )
 def test_added_gpus_may_share_their_host_and_its_links(tmp_path, program, least):
     changes = "--workers 8 --as processes --devices 8".split()
@@ -146,3 +146,24 @@ def test_footprints_show_whether_concurrent_kernels_fit_the_cache(tmp_path):
     # Each of the eight kernels has 8 MiB of data, though it has the time to move three times that.
     assert slowest(140 << 20) == pytest.approx(slowest(1 << 40), rel=0.001)
     assert slowest(50 << 20) > 1.2 * slowest(140 << 20)
+
+
+def test_the_backlog_that_a_recording_begins_with_does_not_hide_the_hosts_pace(tmp_path):
+    """The host needs 500 us a step, and is ten of the GPU's 2 ms steps ahead."""
+    program = programs.Program()
+    program.ready[programs.MAIN] = 20_000
+    for _ in program.steps(12):
+        program.work(496)
+        program.kernel("model", 2000)
+    options = program.save(tmp_path / "ahead.json"), "--keep-overhead"
+    answer = weir_json("simulate", *options, "--scale", "kernel:model=0.05")
+    assert answer["baseline"]["step_ns"] == pytest.approx(answer["recorded"]["step_ns"], rel=1e-3)
+    assert answer["changed"]["step_ns"] == pytest.approx(500_000, rel=0.01)
+
+
+def test_spreading_by_footprints_pays_for_changes_of_stream(tmp_path):
+    """Really rewritten for eight streams, this program was launch-bound and took 464 us a step."""
+    trace = tmp_path / "one.sqlite"
+    trace.write_bytes(lzma.decompress((TRACES / "captures" / "one.sqlite.xz").read_bytes()))
+    answer = weir_json("simulate", trace, "--streams", "8")
+    assert answer["changed"]["step_ns"] == pytest.approx(464_000, rel=0.1)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "model/graph/build/pace.h"
+#include "model/sim/backlog.h"
 #include "model/sim/fit.h"
 #include "trace/host_functions.h"
 
@@ -52,6 +53,7 @@ static struct model *model_build(const struct trace *trace, const struct model_o
     model->graph = graph_build_as(trace, reading, warnings, err);
     if (!model->graph || fit_build(model, warnings, err))
         goto failed;
+    backlog_remove(model);
     if (options->keep_overhead)
         return model;
     if (overhead_subtract(model, warnings, err))

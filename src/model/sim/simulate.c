@@ -17,7 +17,7 @@ static const struct assumptions quick = {
 static const struct assumptions slow = {
     .interference = 1,
     .host = 1.1,
-    .added_work = 1.4,
+    .added_work = 2, /* a program may fork and join for each piece, and with new events */
     .guessed = 1.4,
     .copies = 1.12,
     .stalls = 1,
@@ -31,6 +31,23 @@ static const struct assumptions slow = {
     .gil_convoy = true,
 };
 
+/* The variant that assumes the same as VARIANT about all that the recorded program does too. */
+static enum bound_variant like_variant(enum bound_variant variant)
+{
+    return variant == VARIANT_QUICK_HOST  ? VARIANT_QUICK
+           : variant == VARIANT_SLOW_HOST ? VARIANT_SLOW
+                                          : variant;
+}
+
+/* Whether GRAPH has streams, workers or calls whose costs the trace does not show. */
+static bool adds_costs(const struct model *model, const struct graph *graph)
+{
+    array_each (command, &graph->commands)
+        if (command->flags & COMMAND_ADDED && command->kind != COMMAND_LAUNCH)
+            return true;
+    return graph->streams.count > model->graph->streams.count;
+}
+
 static struct assumptions variant_assumptions(const struct model *model, enum bound_variant variant,
                                               unsigned known)
 {
@@ -39,9 +56,16 @@ static struct assumptions variant_assumptions(const struct model *model, enum bo
 
     if (variant == VARIANT_MILD || variant == VARIANT_HARSH)
         assumed.interference = variant == VARIANT_MILD ? 0.3 : 1.6;
-    if (variant == VARIANT_QUICK || variant == VARIANT_SLOW) {
-        assumed = variant == VARIANT_QUICK ? quick : slow;
-        assumed.overhead = variant == VARIANT_QUICK ? 1 + overhead_error : 1 - overhead_error;
+    if (variant >= VARIANT_QUICK) {
+        const struct assumptions *recorded =
+            like_variant(variant) == VARIANT_QUICK ? &quick : &slow;
+
+        assumed = variant == VARIANT_QUICK || variant == VARIANT_SLOW_HOST ? quick : slow;
+        assumed.overhead = recorded == &quick ? 1 + overhead_error : 1 - overhead_error;
+        assumed.host = recorded->host;
+        assumed.copies = recorded->copies;
+        assumed.stalls = recorded->stalls;
+        assumed.stalls_persist = recorded->stalls_persist;
     }
     if (known & KNOWN_INTERFERENCE)
         assumed.miss_cost = 0;
@@ -83,6 +107,7 @@ int simulate_variants(struct variant_runs *runs, const struct model *model,
                       struct error *err)
 {
     struct assumptions_used used = {0};
+    bool crossed = adds_costs(model, graph);
 
     for (enum bound_variant variant = VARIANT_BEST; variant < VARIANTS; variant++) {
         bool best = variant == VARIANT_BEST;
@@ -91,6 +116,10 @@ int simulate_variants(struct variant_runs *runs, const struct model *model,
         if ((variant == VARIANT_MILD || variant == VARIANT_HARSH) &&
             (!used.interference || known & KNOWN_INTERFERENCE)) {
             runs->summaries[variant] = runs->summaries[VARIANT_BEST];
+            continue;
+        }
+        if (like_variant(variant) != variant && !crossed) {
+            runs->summaries[variant] = runs->summaries[like_variant(variant)];
             continue;
         }
 

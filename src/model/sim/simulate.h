@@ -33,6 +33,10 @@ enum bound_variant {
     VARIANT_HARSH, /* or more */
     VARIANT_QUICK, /* all else that is uncertain goes one way */
     VARIANT_SLOW,  /* or the other */
+    /* The same two with the other's host. A speed-up is least where the host is quick, which helps
+     * the baseline most, and what a change brings with it is slow. */
+    VARIANT_QUICK_HOST,
+    VARIANT_SLOW_HOST,
     VARIANTS
 };
 

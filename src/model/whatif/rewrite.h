@@ -69,12 +69,13 @@ struct command command_added(const struct rewrite *rewrite, const struct command
                              int64_t gap_ns, bool in_graph);
 
 /* The host's work, on BESIDE's thread, to make another stream the current one and later to go back.
- * That counts as two calls with GAP_NS before each, as `with torch.cuda.stream(s)` makes them. */
+ * That counts as four calls with GAP_NS before each: `with torch.cuda.stream(s)` looks up the
+ * device and the current stream, and sets a stream twice. */
 static inline struct command command_stream_switch(const struct command *beside, int64_t gap_ns)
 {
     struct command work = command_implicit(beside, COMMAND_GAP, NONE, NONE);
 
-    work.gap_ns = 2 * gap_ns;
+    work.gap_ns = 4 * gap_ns;
     work.flags |= COMMAND_ADDED;
     return work;
 }

@@ -17,6 +17,7 @@ struct fork_emitter {
     uint32_t *forks, *events;
     /* For each old stream: where its latest launch went; NONE if a call was added since. */
     uint32_t *followed;
+    uint32_t *current; /* the same, whatever was added since */
 };
 
 static uint32_t stream_of(struct fork_emitter *emitter, const struct fork_region *region,
@@ -103,6 +104,11 @@ static void launch_add(struct fork_emitter *emitter, struct command launch, uint
 {
     uint32_t *followed = &emitter->followed[launch.stream];
 
+    /* Going back to the old stream is part of the switch that left it. */
+    if (stream != launch.stream && stream != emitter->current[launch.stream] &&
+        emitter->call_gap_ns && !emitter->in_graph)
+        array_push(&emitter->commands, command_stream_switch(&launch, emitter->call_gap_ns));
+    emitter->current[launch.stream] = stream;
     if (*followed != stream)
         emitter->rewrite->graph->tasks.items[launch.operand].flags &= ~TASK_OVERLAPPED;
     launch.stream = *followed = stream;
@@ -148,6 +154,7 @@ void forks_write(struct rewrite *rewrite, const struct fork_regions *regions,
         .forks = indexes_new(captured_op_count),
         .events = indexes_new(captured_op_count),
         .followed = identity_new(graph->streams.count),
+        .current = identity_new(graph->streams.count),
     };
 
     for (uint32_t i = 0; i < graph->commands.count; i++) {
@@ -165,6 +172,7 @@ void forks_write(struct rewrite *rewrite, const struct fork_regions *regions,
     free(emitter.forks);
     free(emitter.events);
     free(emitter.followed);
+    free(emitter.current);
     rewrite_replace_commands(rewrite, &emitter.commands);
     inner_streams_separate(rewrite->graph);
 }
