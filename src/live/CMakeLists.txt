@@ -1,1 +1,1 @@
-weir_library(live FOLDERS run shake USES weir_record weir_model)
+weir_library(live FOLDERS run shake tune USES weir_record weir_replay weir_model)

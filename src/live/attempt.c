@@ -222,14 +222,16 @@ static int recorded_run(struct attempt *attempt, const struct program_under_test
     open_folder_owner = getpid();
     memory_add_cleanup(open_folder_remove);
 
-    int rc =
-        folder_add_rules(&folder, rules, err) || streams_run(attempt, program, job, err) ? -1 : 0;
+    bool failed = (rules && folder_add_rules(&folder, rules, err)) ||
+                  plan_job_give(program->plan, &folder, err) ||
+                  streams_run(attempt, program, job, err);
+    int rc = failed ? -1 : plan_job_collect(program->plan, &folder, err);
 
     if (!rc && observer)
         observer->look(observer->context, &folder, true);
     else if (!rc)
         rc = spools_read(&folder, trace, err);
-    if (!rc)
+    if (!rc && rules)
         *rules = *folder.rules;
     job->folder = open_folder = NULL;
     folder_close(&folder);
@@ -259,8 +261,8 @@ int attempt_run(struct attempt *attempt, const struct program_under_test *progra
     signal(SIGCHLD, SIG_DFL);
     sigprocmask(SIG_BLOCK, &job.held, &job.old_mask);
 
-    int rc = rules ? recorded_run(attempt, program, &job, rules, trace, err)
-                   : streams_run(attempt, program, &job, err);
+    int rc = rules || program->observer ? recorded_run(attempt, program, &job, rules, trace, err)
+                                        : streams_run(attempt, program, &job, err);
 
     sigprocmask(SIG_SETMASK, &job.old_mask, NULL);
     attempt->cut_short = attempt->hung && time_now_ns() > job.deadline_ns;

@@ -1,7 +1,7 @@
 /* One run of the program under test, in a process group of its own, with no input. */
 #pragma once
 
-#include "record/launcher/folder.h"
+#include "record/launcher/plan_job.h"
 #include "trace/trace.h"
 
 /* Follows a run whose processes start from CONTROL, and so need not record. */
@@ -21,6 +21,7 @@ struct program_under_test {
     int64_t timeout_ns;   /* for each of the two, beyond the delays; 0 for none */
     int64_t deadline_ns;  /* by time_now_ns(), at which a run is cut short; 0 for none */
     const struct attempt_observer *observer; /* of runs under the recorder, or NULL */
+    struct plan_job *plan;                   /* the same; gets the results of each */
 };
 
 struct attempt {
@@ -34,11 +35,11 @@ struct attempt {
     char errors[512]; /* the end of its standard error */
 };
 
-/* Runs PROGRAM: untouched if RULES is NULL, else under the recorder, after which RULES tell how
- * often each was applied. DELAYS_NS is added to the timeout. *TRACE, unless TRACE is NULL, gets the
- * recording, or NULL if there was no GPU work. Nothing of the group is left running. Fails if the
- * program cannot be started, the recorder fails, or we get a signal to end. Free ATTEMPT either
- * way. */
+/* Runs PROGRAM: untouched if it has no observer and RULES is NULL, else under the recorder, after
+ * which RULES tell how often each was applied. DELAYS_NS is added to the timeout. *TRACE, unless
+ * TRACE is NULL, gets the recording, or NULL if there was no GPU work. Nothing of the group is left
+ * running. Fails if the program cannot be started, the recorder fails, or we get a signal to end.
+ * Free ATTEMPT either way. */
 int attempt_run(struct attempt *attempt, const struct program_under_test *program,
                 struct rules *rules, int64_t delays_ns, struct trace **trace, struct error *err);
 

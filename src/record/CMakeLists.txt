@@ -5,15 +5,15 @@ set_property(SOURCE launcher/locate.c PROPERTY COMPILE_DEFINITIONS
              WEIR_LIBRARY_FOLDER="${library_from_program}" CUDA_ROOT="${CUDA_ROOT}")
 
 if(NOT WEIR_HAVE_CUDA)
-  weir_library(record FOLDERS protocol launcher launcher/no-cuda convert USES weir_trace)
+  weir_library(record FOLDERS protocol plan launcher launcher/no-cuda convert USES weir_trace)
   return()
 endif()
-weir_library(record FOLDERS protocol launcher launcher/cuda convert USES weir_trace weir_kernels)
+weir_library(record FOLDERS protocol plan launcher launcher/cuda convert USES weir_trace weir_kernels)
 
 # The injected library links only libc, and exports only its entry points. It must never end its
 # host, so it leaves out base/memory.c: with -z defs, reaching an allocator that exits fails the link.
 file(GLOB sources CONFIGURE_DEPENDS inject/*.c inject/capture/*.c inject/cupti/*.c inject/host/*.c
-     inject/live/*.c)
+     inject/live/*.c inject/plan/*.c plan/*.c)
 set(borrowed base/array.c base/digest.c base/error.c base/map.c base/names.c base/number.c base/text.c
     base/time.c kernels/delay.c kernels/driver.c record/launcher/process.c
     model/graph/steps/cuts.c model/graph/steps/history.c model/graph/steps/loops.c model/graph/steps/marks.c

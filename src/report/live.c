@@ -9,12 +9,28 @@
     "The bounds are 95% intervals over the rounds, widened by the most that weir's own work in "   \
     "the program can have cost."
 
+/* As options, for the caller to free. */
+static char *changes_text(const struct prediction *prediction)
+{
+    char *changes = setting_text(prediction->settings);
+    struct text_buffer buffer;
+    FILE *out = text_buffer_open(&buffer);
+
+    fputs(changes, out);
+    if (prediction->answer->plan) {
+        fputs(*changes ? " --plan " : "--plan ", out);
+        text_print_quoted(out, prediction->answer->plan);
+    }
+    free(changes);
+    return text_buffer_close(&buffer);
+}
+
 int live_print(const struct prediction *prediction, FILE *out, struct error *err)
 {
     const struct answer *answer = prediction->answer;
     const struct outcome *outcome = answer->changed.items;
     const struct summary *runs[] = {&answer->baseline.summary, &outcome->summary};
-    char *changes = setting_text(prediction->settings);
+    char *changes = changes_text(prediction);
 
     (void)err;
     headline_print(answer, *changes ? changes : "No change", "run", out);
@@ -34,7 +50,7 @@ int live_print(const struct prediction *prediction, FILE *out, struct error *err
 int live_print_json(const struct prediction *prediction, FILE *out, struct error *err)
 {
     const struct answer *answer = prediction->answer;
-    char *changes = setting_text(prediction->settings);
+    char *changes = changes_text(prediction);
     struct json json = {.out = out};
 
     (void)err;

@@ -50,6 +50,10 @@ static char *command_make(const struct shake *shake, const struct shake_options 
     FILE *out = text_buffer_open(&buffer);
 
     fputs(options->no_pdl ? "weir shake --no-pdl" : "weir shake", out);
+    if (options->program.plan) {
+        fputs(" --plan ", out);
+        text_print_quoted(out, options->program.plan->path);
+    }
     array_each (delay, &shake->delays) {
         fputs(" --delay ", out);
         text_print_quoted(out, shake_delay_show(delay).text);

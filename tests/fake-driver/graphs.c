@@ -1,4 +1,5 @@
-/* Graphs, which are made by capturing streams. Kernels and edges can then be added. */
+/* Graphs, which are made by capturing streams. Kernels and edges can then be added, and nodes
+ * changed. A programmatic edge is kept as such, but orders all that a full one does. */
 #include "fake.h"
 
 enum {
@@ -10,9 +11,10 @@ struct CUgraphNode_st {
     CUgraph graph;
     struct work work;
     index_array after;
-    uint32_t side_stream; /* or 0 */
-    CUgraphNode original; /* in an executable graph */
-    bool followed;
+    CUgraphNode programmatic; /* the one of those whose edge is so, or NULL */
+    uint32_t side_stream;     /* or 0 */
+    CUgraphNode original;     /* in an executable graph or a clone */
+    bool followed, disabled;
     void *pointers[FAKE_MOST_PARAMETERS], *extra[5];
 };
 
@@ -38,14 +40,31 @@ static CUgraphNode node_add(CUgraph graph, const struct work *work, const index_
     return node;
 }
 
+static bool work_is_programmatic(const struct work *work)
+{
+    const struct kernel *kernel = &work->kernel;
+
+    for (unsigned i = 0; work->type == CU_GRAPH_NODE_TYPE_KERNEL && i < kernel->config.numAttrs;
+         i++)
+        if (kernel->attributes[i].id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+            return kernel->attributes[i].value.programmaticStreamSerializationAllowed;
+    return false;
+}
+
 void fake_capture(CUstream stream, const struct work *work)
 {
     CUgraph graph = stream->capture;
+    CUgraphNode previous =
+        stream->frontier.count ? graph->nodes.items[*stream->frontier.items] : NULL;
 
     array_each (index, &stream->frontier)
         graph->nodes.items[*index]->followed = true;
-    node_add(graph, work, &stream->frontier)->side_stream =
-        stream == graph->origin ? 0 : SIDE_STREAM_IDS + stream->id;
+
+    CUgraphNode node = node_add(graph, work, &stream->frontier);
+
+    node->side_stream = stream == graph->origin ? 0 : SIDE_STREAM_IDS + stream->id;
+    if (previous && previous->work.type == CU_GRAPH_NODE_TYPE_KERNEL && work_is_programmatic(work))
+        node->programmatic = previous;
     stream->frontier.count = 0;
     fake_push(&stream->frontier, graph->nodes.count - 1);
 }
@@ -106,17 +125,19 @@ static CUresult graph_check(CUgraph graph)
     return graph && graph->origin ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
-DRIVER(cuGraphInstantiateWithFlags, phGraphExec, hGraph, flags)
+static uint32_t node_index(CUgraphNode node)
 {
-    if (graph_check(p->hGraph))
-        return CUDA_ERROR_INVALID_VALUE;
+    return LEADING(node->graph->nodes.count, node->graph->nodes.items[at]->id < node->id);
+}
 
+static CUgraph graph_copy(CUgraph graph)
+{
     CUgraph copy = fake_new(sizeof *copy);
 
-    copy->origin = p->hGraph->origin;
-    array_each (original, &p->hGraph->nodes) {
+    copy->origin = graph->origin;
+    array_each (original, &graph->nodes) {
         CUpti_GraphData cloned = {.graph = copy,
-                                  .originalGraph = p->hGraph,
+                                  .originalGraph = graph,
                                   .node = node_add(copy, &(*original)->work, &(*original)->after),
                                   .originalNode = *original};
 
@@ -124,8 +145,60 @@ DRIVER(cuGraphInstantiateWithFlags, phGraphExec, hGraph, flags)
         cloned.node->side_stream = (*original)->side_stream;
         fake_cupti_resource(CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED, &cloned);
     }
+    array_each (node, &copy->nodes)
+        if ((*node)->original->programmatic)
+            (*node)->programmatic = copy->nodes.items[node_index((*node)->original->programmatic)];
+    return copy;
+}
+
+DRIVER(cuGraphInstantiateWithFlags, phGraphExec, hGraph, flags)
+{
+    uint32_t edges = 0, programmatic = 0;
+
+    if (graph_check(p->hGraph))
+        return CUDA_ERROR_INVALID_VALUE;
+    array_each (node, &p->hGraph->nodes) {
+        edges += (*node)->after.count;
+        programmatic += (*node)->programmatic != NULL;
+    }
+    *p->phGraphExec = (CUgraphExec)graph_copy(p->hGraph);
     fake_log("graph");
-    *p->phGraphExec = (CUgraphExec)copy;
+    fake_log("edges %u %u", edges, programmatic);
+    return CUDA_SUCCESS;
+}
+
+DRIVER(cuGraphClone, phGraphClone, originalGraph)
+{
+    if (graph_check(p->originalGraph))
+        return CUDA_ERROR_INVALID_VALUE;
+    *p->phGraphClone = graph_copy(p->originalGraph);
+    return CUDA_SUCCESS;
+}
+
+/* The node of COPY that was made from ORIGINAL, which must still exist; or NULL. */
+static CUgraphNode node_in_copy(void *copy, CUgraphNode original)
+{
+    if (graph_check(copy) || !original->id)
+        return NULL;
+    array_each (node, &((CUgraph)copy)->nodes)
+        if ((*node)->original == original)
+            return *node;
+    return NULL;
+}
+
+DRIVER(cuGraphNodeFindInClone, phNode, hOriginalNode, hClonedGraph)
+{
+    *p->phNode = node_in_copy(p->hClonedGraph, p->hOriginalNode);
+    return *p->phNode ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+DRIVER(cuGraphNodeSetEnabled, hGraphExec, hNode, isEnabled)
+{
+    CUgraphNode node = node_in_copy(p->hGraphExec, p->hNode);
+
+    if (!node || node->work.type > CU_GRAPH_NODE_TYPE_MEMSET)
+        return CUDA_ERROR_INVALID_VALUE;
+    node->disabled = !p->isEnabled;
     return CUDA_SUCCESS;
 }
 
@@ -170,7 +243,7 @@ static uint32_t node_schedule(CUgraph graph, uint32_t index, CUstream stream, ui
     fake_push(&after, begin);
     array_each (dependency, &node->after)
         fake_push(&after, node_schedule(graph, *dependency, stream, begin, marks));
-    return marks[index] = fake_schedule(&node->work, after, origin);
+    return marks[index] = fake_schedule(node->disabled ? FAKE_NO_WORK : &node->work, after, origin);
 }
 
 DRIVER(cuGraphLaunch, hGraph, hStream)
@@ -204,6 +277,8 @@ DRIVER(cuGraphGetNodes, hGraph, nodes, numNodes)
 
 DRIVER(cuGraphGetEdges_v2, hGraph, from, to, edgeData, numEdges)
 {
+    const CUgraphEdgeData programmatic = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
+                                          .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
     size_t count = 0;
 
     array_each (node, &p->hGraph->nodes) {
@@ -211,18 +286,14 @@ DRIVER(cuGraphGetEdges_v2, hGraph, from, to, edgeData, numEdges)
             if (p->from && count < *p->numEdges) {
                 p->from[count] = p->hGraph->nodes.items[*index];
                 p->to[count] = *node;
-                p->edgeData[count] = (CUgraphEdgeData){0};
+                p->edgeData[count] =
+                    p->from[count] == (*node)->programmatic ? programmatic : (CUgraphEdgeData){0};
             }
             count++;
         }
     }
     *p->numEdges = count;
     return graph_check(p->hGraph);
-}
-
-static uint32_t node_index(CUgraphNode node)
-{
-    return LEADING(node->graph->nodes.count, node->graph->nodes.items[at]->id < node->id);
 }
 
 /* NULL if there is no such edge. */
@@ -240,6 +311,8 @@ static void edge_remove(CUgraphNode from, CUgraphNode to)
 
     if (edge)
         *edge = to->after.items[--to->after.count];
+    if (to->programmatic == from)
+        to->programmatic = NULL;
 }
 
 DRIVER(cuGraphAddKernelNode_v2, phGraphNode, hGraph, dependencies, numDependencies, nodeParams)
@@ -266,20 +339,32 @@ DRIVER(cuGraphAddKernelNode_v2, phGraphNode, hGraph, dependencies, numDependenci
     return CUDA_SUCCESS;
 }
 
+/* Only kernels can have a programmatic edge. */
 DRIVER(cuGraphAddDependencies_v2, hGraph, from, to, edgeData, numDependencies)
 {
     for (size_t i = 0; i < p->numDependencies; i++) {
-        if (p->from[i]->graph != p->hGraph || edge_find(p->from[i], p->to[i]))
+        CUgraphNode from = p->from[i], to = p->to[i];
+        bool programmatic = p->edgeData && p->edgeData[i].type;
+
+        if (from->graph != p->hGraph || to->graph != p->hGraph || edge_find(from, to) ||
+            (programmatic && (from->work.type != CU_GRAPH_NODE_TYPE_KERNEL ||
+                              to->work.type != CU_GRAPH_NODE_TYPE_KERNEL)))
             return CUDA_ERROR_INVALID_VALUE;
-        fake_push(&p->to[i]->after, node_index(p->from[i]));
+        fake_push(&to->after, node_index(from));
+        to->programmatic = programmatic ? from : to->programmatic;
     }
     return CUDA_SUCCESS;
 }
 
+/* An edge must be there, with the data that is given. */
 DRIVER(cuGraphRemoveDependencies_v2, hGraph, from, to, edgeData, numDependencies)
 {
-    for (size_t i = 0; i < p->numDependencies; i++)
+    for (size_t i = 0; i < p->numDependencies; i++) {
+        if (!edge_find(p->from[i], p->to[i]) ||
+            (p->to[i]->programmatic == p->from[i]) != (p->edgeData && p->edgeData[i].type))
+            return CUDA_ERROR_INVALID_VALUE;
         edge_remove(p->from[i], p->to[i]);
+    }
     return CUDA_SUCCESS;
 }
 
@@ -371,15 +456,49 @@ DRIVER(cuGraphMemsetNodeGetParams, hNode, nodeParams)
     return node_check(p->hNode, CU_GRAPH_NODE_TYPE_MEMSET);
 }
 
-/* Only the arguments may change. */
+/* Of a kernel, only the arguments may change; and of a copy or memset, only the addresses. */
+static CUresult kernel_set(CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS *params)
+{
+    if (!node || node_check(node, CU_GRAPH_NODE_TYPE_KERNEL))
+        return CUDA_ERROR_INVALID_VALUE;
+    return fake_arguments_take(&node->work.kernel, params->kernelParams, params->extra);
+}
+
+DRIVER(cuGraphKernelNodeSetParams, hNode, nodeParams)
+{
+    return kernel_set(p->hNode, p->nodeParams);
+}
+
 DRIVER(cuGraphExecKernelNodeSetParams, hGraphExec, hNode, nodeParams)
 {
-    array_each (node, &((CUgraph)p->hGraphExec)->nodes) {
-        if ((*node)->original == p->hNode && !node_check(p->hNode, CU_GRAPH_NODE_TYPE_KERNEL))
-            return fake_arguments_take(&(*node)->work.kernel, p->nodeParams->kernelParams,
-                                       p->nodeParams->extra);
-    }
-    return CUDA_ERROR_INVALID_VALUE;
+    return kernel_set(node_in_copy(p->hGraphExec, p->hNode), p->nodeParams);
+}
+
+DRIVER(cuGraphMemcpyNodeSetParams, hNode, nodeParams)
+{
+    if (node_check(p->hNode, CU_GRAPH_NODE_TYPE_MEMCPY))
+        return CUDA_ERROR_INVALID_VALUE;
+    p->hNode->work.copy.srcDevice = p->nodeParams->srcDevice;
+    p->hNode->work.copy.dstDevice = p->nodeParams->dstDevice;
+    return CUDA_SUCCESS;
+}
+
+DRIVER(cuGraphMemsetNodeSetParams, hNode, nodeParams)
+{
+    if (node_check(p->hNode, CU_GRAPH_NODE_TYPE_MEMSET))
+        return CUDA_ERROR_INVALID_VALUE;
+    p->hNode->work.set.dst = p->nodeParams->dst;
+    return CUDA_SUCCESS;
+}
+
+/* Edges are paired by their order. */
+static bool edges_are_equal(CUgraphNode a, CUgraphNode b)
+{
+    bool equal = a->after.count == b->after.count && !a->programmatic == !b->programmatic;
+
+    for (uint32_t i = 0; equal && i < a->after.count; i++)
+        equal = a->after.items[i] == b->after.items[i];
+    return equal;
 }
 
 DRIVER(cuGraphExecUpdate, hGraphExec, hGraph, resultInfo)
@@ -389,9 +508,16 @@ DRIVER(cuGraphExecUpdate, hGraphExec, hGraph, resultInfo)
     if (graph_check(p->hGraph) || executable->nodes.count != p->hGraph->nodes.count)
         return CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE;
     for (uint32_t i = 0; i < executable->nodes.count; i++)
-        if (executable->nodes.items[i]->after.count != p->hGraph->nodes.items[i]->after.count)
+        if (!edges_are_equal(executable->nodes.items[i], p->hGraph->nodes.items[i]))
             return CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE;
     for (uint32_t i = 0; i < executable->nodes.count; i++)
         executable->nodes.items[i]->work = p->hGraph->nodes.items[i]->work;
+    return CUDA_SUCCESS;
+}
+
+/* No kernel here reads a texture. */
+DRIVER(cuTexObjectCreate, pTexObject, pResDesc, pTexDesc, pResViewDesc)
+{
+    *p->pTexObject = 1;
     return CUDA_SUCCESS;
 }

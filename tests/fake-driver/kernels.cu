@@ -41,6 +41,7 @@ template <typename T> static T add(T *to, T value)
 #include "kernels/patches.cu"
 #include "kernels/ranges.cu"
 #include "kernels/workloads/workload_args.h"
+#include "programs/graphed.cu"
 #include "programs/toy.cu"
 #include "tiles.cuh"
 
@@ -103,8 +104,8 @@ fake_code *fake_code_find(const char *name, const void *cubin, size_t size_bytes
     static const struct {
         const char *name;
         fake_code *code;
-    } kernels[] = {TOY_KERNELS(KERNEL) ACCESS_KERNELS(KERNEL) WEIR_KERNELS(KERNEL)
-                       KERNEL(dag_node)};
+    } kernels[] = {TOY_KERNELS(KERNEL) ACCESS_KERNELS(KERNEL) GRAPHED_KERNELS(KERNEL)
+                       WEIR_KERNELS(KERNEL) KERNEL(dag_node)};
 
     if (!strcmp(name, TIMES_NAME))
         return memmem(times3_fatbin, times3_fatbin_end - times3_fatbin, cubin, size_bytes)

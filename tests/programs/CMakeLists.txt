@@ -19,11 +19,12 @@ toy_fatbin(times3 times.cu -DFACTOR=3)
 toy_fatbin(times5 times.cu -DFACTOR=5)
 
 weir_fatbin(${CMAKE_CURRENT_SOURCE_DIR}/accesses.cu accesses.c -arch=sm_90)
+weir_fatbin(${CMAKE_CURRENT_SOURCE_DIR}/graphed.cu graphed.c -arch=sm_90)
 
 # A kernel as it is built without the tests.
 weir_fatbin(${CMAKE_CURRENT_SOURCE_DIR}/portable.cu portable.c ${CUDA_ALL_TARGETS})
 
-foreach(name accesses changed loop ordered pinned portable profiled reported scenes toy woken)
+foreach(name accesses changed graphed loop ordered pinned portable profiled reported scenes toy woken)
   add_executable(${name} ${name}.c program.c)
   target_link_libraries(${name} PRIVATE weir_kernels Threads::Threads)
 endforeach()

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "model/sim/gpu_profile.h"
+#include "record/plan/outline.h"
 #include "report/folded.h"
 #include "trace/export/extension.h"
 #include "trace/import/json/lexer.h"
@@ -54,6 +55,7 @@ static const struct {
     [OUTPUT_PAGE] = {"an HTML page", ".html .htm ", is_page},
     [OUTPUT_GPU_PROFILE] = {"a GPU profile", ".profile ", is_gpu_profile},
     [OUTPUT_FOLDED] = {"a list of folded stacks", ".folded ", folded_is_file},
+    [OUTPUT_PLAN] = {"a plan", ".plan ", plan_is_file},
 };
 
 /* Those that somebody might hope for, of which weir writes none. */

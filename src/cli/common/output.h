@@ -10,6 +10,7 @@ enum output_format {
     OUTPUT_PAGE,
     OUTPUT_GPU_PROFILE,
     OUTPUT_FOLDED,
+    OUTPUT_PLAN,
     OUTPUT_FORMATS
 };
 

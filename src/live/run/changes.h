@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/whatif/change.h"
+#include "record/launcher/plan_job.h"
 #include "record/protocol/reader.h"
 #include "record/protocol/rules.h"
 
@@ -10,8 +11,9 @@ struct live_changes {
     const struct setting *setting; /* borrowed */
     struct rules rules;            /* one for each --delay and --priority, in the setting's order */
     bool has_rules;
-    uint32_t queues; /* 0 to leave them */
-    uint32_t copies; /* of the program, that run at once */
+    uint32_t queues;       /* 0 to leave them */
+    uint32_t copies;       /* of the program, that run at once */
+    struct plan_job *plan; /* for its CUDA graphs, or NULL; borrowed */
 };
 
 /* Fills zeroed CHANGES. Fails, naming it, if SETTING has a change that cannot be made live. */

@@ -61,6 +61,17 @@ static int copies_run(struct live_launch *launch, char *const *argv, struct erro
     return err->status ? -1 : 0;
 }
 
+static void plan_tell(const struct plan_job *plan, struct warnings *warnings)
+{
+    char *summary = plan_job_summary(plan);
+
+    if (plan->has_rewired)
+        diagnostic_print("%s", summary);
+    else
+        warnings_add(warnings, "%s", summary);
+    free(summary);
+}
+
 /* No window is ever opened, so the recorder only follows the rules. */
 static int injected_run(struct live_launch *launch, char *const *argv, struct warnings *warnings,
                         struct error *err)
@@ -75,8 +86,12 @@ static int injected_run(struct live_launch *launch, char *const *argv, struct wa
     launch->folder = &folder;
 
     bool failed = (changes->has_rules && folder_add_rules(&folder, &changes->rules, err)) ||
-                  folder_export(&folder, recorder, err) || copies_run(launch, argv, err);
+                  plan_job_give(changes->plan, &folder, err) ||
+                  folder_export(&folder, recorder, err) || copies_run(launch, argv, err) ||
+                  plan_job_collect(changes->plan, &folder, err);
 
+    if (!failed && changes->plan)
+        plan_tell(changes->plan, warnings);
     if (!failed && !launch->refused && changes->has_rules)
         live_changes_find_unused(changes, folder.rules, warnings);
     launch->folder = NULL;
@@ -94,8 +109,9 @@ int live_launch(const struct live_changes *changes, char *const *argv, int *wait
         queues_export(changes->queues);
     program_prepare(launch.copies);
 
-    int rc = changes->has_rules || changes->queues ? injected_run(&launch, argv, warnings, err)
-                                                   : copies_run(&launch, argv, err);
+    int rc = changes->has_rules || changes->queues || changes->plan
+                 ? injected_run(&launch, argv, warnings, err)
+                 : copies_run(&launch, argv, err);
 
     *wait_status = 0;
     for (uint32_t i = 0; i < launch.started; i++)

@@ -164,9 +164,16 @@ static int timing_check(const struct run_timing *timing, const struct live_compa
 /* A change that was never made must not pass for one that makes no difference. */
 static int use_check(const struct live_comparison *comparison, struct error *err)
 {
+    const struct plan_job *plan = comparison->arm->changes->plan;
     struct warnings unused = {0};
 
     live_changes_find_unused(comparison->arm->changes, &comparison->rules, &unused);
+    if (plan && !plan->result.fates[FATE_REWIRED]) {
+        char *summary = plan_job_summary(plan);
+
+        warnings_add(&unused, "%s", summary);
+        free(summary);
+    }
     if (unused.texts.count)
         error_set(err, STATUS_INPUT, "%s", *unused.texts.items);
     warnings_free(&unused);
@@ -205,7 +212,8 @@ static int arm_run(struct arm *arm, struct live_comparison *comparison, struct e
                                          .recorder = comparison->recorder,
                                          .queues = arm->changes->queues,
                                          .timeout_ns = comparison->timeout_ns,
-                                         .observer = &observer};
+                                         .observer = &observer,
+                                         .plan = arm->changes->plan};
     struct attempt attempt;
 
     observer.control.times_steps = true;

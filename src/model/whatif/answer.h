@@ -18,6 +18,7 @@ struct outcome {
 struct answer {
     const char *engine;  /* "simulate" or "replay" */
     const char *kernels; /* in a replay, "stand-in" or "real"; else NULL */
+    const char *plan;    /* the path of one that the changed program ran with, or NULL */
     char gpu[128];       /* the GPU that ran, or that was modelled */
     uint32_t rounds;     /* timed rounds of each setting in a replay; else 0 */
     struct summary recorded;

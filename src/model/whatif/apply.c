@@ -1,6 +1,7 @@
 /* Applies a setting: runs its changes in the order of whatif.def, and checks the result. */
 #include "model/graph/deadlock.h"
 #include "model/graph/ready_queries.h"
+#include "model/whatif/rewiring.h"
 #include "model/whatif/rewrite.h"
 #include "trace/capture/capture.h"
 
@@ -72,6 +73,8 @@ static int changes_apply(struct rewrite *rewrite)
                              change_types[change->kind].option);
         may_deadlock |= change_types[change->kind].may_deadlock;
     }
+    if (setting->rewiring)
+        rewiring_apply(setting->rewiring, rewrite->graph);
     order_find(order, rewrite);
     for (size_t i = 0; i < CHANGE_KINDS; i++) {
         if (order[i] == CHANGE_GRAPH)
@@ -79,7 +82,7 @@ static int changes_apply(struct rewrite *rewrite)
         if (kind_apply(rewrite, order[i]))
             return -1;
     }
-    if (setting->changes.count && graph_check(rewrite->graph, rewrite->err))
+    if (!settings_change_nothing(setting, 1) && graph_check(rewrite->graph, rewrite->err))
         return -1;
     return may_deadlock ? deadlock_check(rewrite->graph, rewrite->model->graph, rewrite->warnings,
                                          rewrite->err)

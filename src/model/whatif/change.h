@@ -84,6 +84,7 @@ struct setting {
     /* Once a replay has tried the setting's relocations, only these kinds of temporaries move. */
     bool vetted;
     ARRAY(uint64_t) relocatable;
+    const struct rewiring *rewiring; /* applied before the changes; borrowed, and may be NULL */
 };
 typedef ARRAY(struct setting) setting_array;
 
@@ -109,7 +110,7 @@ static inline const struct change *setting_find(const struct setting *setting,
 /* Whether the COUNT SETTINGS ask only for the baseline. */
 static inline bool settings_change_nothing(const struct setting *settings, size_t count)
 {
-    return count == 1 && !settings->changes.count;
+    return count == 1 && !settings->changes.count && !settings->rewiring;
 }
 
 /* SETTING as options for a shell, "" for none, for the caller to free. */

@@ -21,6 +21,8 @@
 #include "record/inject/live/merge.h"
 #include "record/inject/live/step_timer.h"
 #include "record/inject/markers.h"
+#include "record/inject/plan/blocks.h"
+#include "record/inject/plan/rewire.h"
 #include "record/inject/profiler.h"
 #include "record/inject/sampler.h"
 #include "record/inject/stacks.h"
@@ -34,6 +36,7 @@ static void context_destroying(CUcontext context)
     session_context_destroying(context);
     merge_context_destroying(context);
     step_timer_context_destroying();
+    rewire_context_destroying(context);
 }
 
 static void CUPTIAPI on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
@@ -43,18 +46,23 @@ static void CUPTIAPI on_callback(void *unused, CUpti_CallbackDomain domain, CUpt
     if (!spool)
         return;
     if (domain == CUPTI_CB_DOMAIN_DRIVER_API) {
+        rewire_observe(id, data, CUPTI_API_ENTER);
         call_observe(id, data);
+        rewire_observe(id, data, CUPTI_API_EXIT);
     } else if (domain == CUPTI_CB_DOMAIN_STATE) {
         const char *message = ((const CUpti_StateData *)data)->notification.message;
 
         spool_fail("CUPTI gave up: %s", message ? message : "it did not say why");
     } else if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED) {
         graph_node_created(((const CUpti_ResourceData *)data)->resourceDescriptor);
+        blocks_node_created(((const CUpti_ResourceData *)data)->resourceDescriptor);
     } else if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED) {
         graph_node_cloned(((const CUpti_ResourceData *)data)->resourceDescriptor);
+        blocks_node_cloned(((const CUpti_ResourceData *)data)->resourceDescriptor);
     } else if (id == CUPTI_CBID_RESOURCE_MODULE_LOADED) {
         steady_code_loaded();
         step_timer_code_loaded();
+        rewire_code_loaded(((const CUpti_ResourceData *)data)->resourceDescriptor);
         if (session.request)
             code_loaded(((const CUpti_ResourceData *)data)->resourceDescriptor);
     } else if (id == CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING) {
@@ -124,7 +132,7 @@ int InitializeInjection(void)
         spool_fail("out of memory");
     } else if (cupti_load() && clients_attach(on_callback) && activity_attach() &&
                resources_watch() && capture_attach() && hooks_attach(capture_consider) &&
-               merge_attach()) {
+               merge_attach() && rewire_attach()) {
         step_trigger_attach();
         markers_attach();
     }

@@ -295,6 +295,7 @@ static int launcher_run(struct launcher *launcher, int *wait_status, struct erro
     launcher->program.stdout_to_stderr = options->stdout_to_stderr;
     if ((options->rules && folder_add_rules(&launcher->folder, options->rules, err)) ||
         (options->capture && folder_add_capture(&launcher->folder, options->capture, err)) ||
+        plan_job_give(options->plan, &launcher->folder, err) ||
         folder_export(&launcher->folder, launcher->recorder, err) ||
         program_start(&launcher->program, options->argv, err))
         return -1;
@@ -304,6 +305,7 @@ static int launcher_run(struct launcher *launcher, int *wait_status, struct erro
     *wait_status = launcher->ended_by_us ? 0 : launcher->program.wait_status;
     if (options->rules)
         *options->rules = *launcher->folder.rules;
+    plan_job_collect(options->plan, &launcher->folder, &launcher->failure);
     /* Signals stay held, so that a second Ctrl-C does not cost the trace. */
     if (launcher->open)
         window_close(launcher, &(struct reply){0});

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 
 #include "base/warnings.h"
+#include "record/launcher/plan_job.h"
 #include "record/protocol/capture_request.h"
 #include "record/protocol/control.h"
 #include "record/protocol/rules.h"
@@ -14,6 +15,7 @@ struct record_options {
     const char *spool_folder; /* to use and to keep; NULL for a temporary one */
     struct control control;   /* the mode, and what goes with it */
     struct rules *rules;      /* to follow, or NULL; gets how often each was applied */
+    struct plan_job *plan;    /* or NULL; gets its results when the program has ended */
     struct capture_request
         *capture;          /* of a capture, or NULL; is up to date when a trace is stored */
     int64_t after_ns;      /* for WINDOW_TIMED, from the program's start */

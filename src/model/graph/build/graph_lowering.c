@@ -191,13 +191,13 @@ static void node_await(struct graph_lowering *lowering, uint32_t *clock, uint32_
     array_push(&lowering->waits, node->event);
 }
 
-static void node_place(struct graph_lowering *lowering, uint32_t op, bool complete)
+/* OP waits for the nodes in `sources`. */
+static void node_place(struct graph_lowering *lowering, uint32_t op)
 {
     const struct op *recorded = &lowering->graph->trace->ops.items[op];
     uint32_t position = lowering->nodes.count;
     size_t clock_bytes = (lowering->chains.count + 1) * sizeof(uint32_t);
 
-    sources_list(lowering, op, complete);
     array_reserve(&lowering->clocks, lowering->chains.count + 1);
 
     uint32_t *clock = memset(&lowering->clocks.items[lowering->clocks.count], 0, clock_bytes);
@@ -264,20 +264,45 @@ static void commands_append(struct graph_lowering *lowering, const struct comman
     commands->count = out - commands->items;
 }
 
-void graph_lowering_run(struct graph_lowering *lowering, const struct command *begin,
-                        const uint32_t *ops, uint32_t count)
+static void launch_open(struct graph_lowering *lowering, const struct command *begin)
 {
-    const struct trace *trace = lowering->graph->trace;
-    bool complete = edges_are_complete(trace, ops, count);
-
     lowering->nodes.count = lowering->chains.count = 0;
     lowering->clocks.count = lowering->waits.count = 0;
     lowering->fork = NONE;
     array_push(&lowering->chains, (struct node_chain){begin->stream, NONE});
-    for (uint32_t i = 0; i < count; i++)
-        node_place(lowering, ops[i], complete);
-    for (uint32_t i = 0; i < count; i++)
-        lowering->latest[trace->ops.items[ops[i]].stream] = NONE;
+}
+
+static void launch_close(struct graph_lowering *lowering, const struct command *begin)
+{
+    array_each (node, &lowering->nodes)
+        lowering->latest[lowering->graph->trace->ops.items[node->op].stream] = NONE;
     chains_join(lowering);
     commands_append(lowering, begin);
+}
+
+void graph_lowering_run(struct graph_lowering *lowering, const struct command *begin,
+                        const uint32_t *ops, uint32_t count)
+{
+    bool complete = edges_are_complete(lowering->graph->trace, ops, count);
+
+    launch_open(lowering, begin);
+    for (uint32_t i = 0; i < count; i++) {
+        sources_list(lowering, ops[i], complete);
+        node_place(lowering, ops[i]);
+    }
+    launch_close(lowering, begin);
+}
+
+void graph_lowering_run_with(struct graph_lowering *lowering, const struct command *begin,
+                             const uint32_t *ops, uint32_t count, const struct edge *edges,
+                             uint32_t edge_count)
+{
+    launch_open(lowering, begin);
+    for (uint32_t i = 0, edge = 0; i < count; i++) {
+        lowering->taken[lowering->graph->trace->ops.items[ops[i]].stream] = true;
+        for (lowering->sources.count = 0; edge < edge_count && edges[edge].dst == ops[i]; edge++)
+            array_push(&lowering->sources, lowering->positions[edges[edge].src]);
+        node_place(lowering, ops[i]);
+    }
+    launch_close(lowering, begin);
 }

@@ -13,5 +13,11 @@ struct graph_lowering *graph_lowering_new(struct graph *graph);
 void graph_lowering_run(struct graph_lowering *lowering, const struct command *begin,
                         const uint32_t *ops, uint32_t count);
 
+/* The same with the EDGE_COUNT EDGES between OPS in place of the trace's, in the order of their
+ * ends in OPS. All of the launch's streams but its own are then new ones. */
+void graph_lowering_run_with(struct graph_lowering *lowering, const struct command *begin,
+                             const uint32_t *ops, uint32_t count, const struct edge *edges,
+                             uint32_t edge_count);
+
 /* Accepts NULL. */
 void graph_lowering_free(struct graph_lowering *lowering);

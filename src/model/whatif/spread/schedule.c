@@ -83,7 +83,7 @@ static void positions_find(uint32_t *positions, const struct fork_regions *regio
     step_matcher_free(&matcher);
 }
 
-static double room_of(const struct trace *trace, const struct op *op)
+double sched_room_of(const struct trace *trace, const struct op *op)
 {
     if (op->kind != OP_KERNEL)
         return 1;
@@ -115,7 +115,7 @@ static void times_find(struct sched_graph *nodes, const struct rewrite *rewrite)
             continue;
         nodes->of_captured_ops[i].duration_ns =
             (int64_t)times[positions[i]].mean + rewrite_gpu(rewrite, op->stream)->kernel_gap_ns;
-        nodes->of_captured_ops[i].room = room_of(trace, op);
+        nodes->of_captured_ops[i].room = sched_room_of(trace, op);
     }
     free(positions);
     free(times);

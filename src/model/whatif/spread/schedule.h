@@ -21,6 +21,9 @@ struct sched_node {
     struct index_slice needs; /* the captured ops of its region that it must follow */
 };
 
+/* A node's `room`, for an OP of TRACE. */
+double sched_room_of(const struct trace *trace, const struct op *op);
+
 /* The scheduler's input, which serves for schedules at every price. */
 struct sched_graph {
     const struct fork_regions *regions; /* borrowed */

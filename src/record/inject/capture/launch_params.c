@@ -21,17 +21,22 @@ static const CUlaunchAttributeID kept_attributes[] = {
 
 _Static_assert(LENGTH(kept_attributes) <= ATTRIBUTE_LIMIT, "a captured op has room for all");
 
-/* The driver gives no count of parameters: it fails past the last. Returns their packed size. */
-static size_t parameters_pack(uint8_t *packed, CUfunction kernel, void *const *parameters)
+/* The driver gives no count of parameters: it fails past the last. */
+bool kernel_parameter_find(CUfunction kernel, size_t index, size_t *offset, size_t *size_bytes)
 {
     const char *name;
-    bool is_function = !cu.cuFuncGetName(&name, kernel);
+
+    return !(cu.cuFuncGetName(&name, kernel)
+                 ? cu.cuKernelGetParamInfo((CUkernel)kernel, index, offset, size_bytes)
+                 : cu.cuFuncGetParamInfo(kernel, index, offset, size_bytes));
+}
+
+/* Returns their packed size. */
+static size_t parameters_pack(uint8_t *packed, CUfunction kernel, void *const *parameters)
+{
     size_t end = 0, offset, size;
 
-    for (size_t i = 0;
-         !(is_function ? cu.cuFuncGetParamInfo(kernel, i, &offset, &size)
-                       : cu.cuKernelGetParamInfo((CUkernel)kernel, i, &offset, &size));
-         i++) {
+    for (size_t i = 0; kernel_parameter_find(kernel, i, &offset, &size); i++) {
         if (packed)
             memcpy(packed + offset, parameters[i], size);
         end = MAX(end, offset + size);

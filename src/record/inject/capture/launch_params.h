@@ -29,6 +29,10 @@ launch_params_reader *launch_params_reader_of(const char *function);
 int launch_params_of_kernel_node(struct launch_params *params, CUgraphNode node,
                                  const CUDA_KERNEL_NODE_PARAMS *parameters);
 
+/* Where parameter INDEX of KERNEL, which may be a CUkernel, lies in its packed arguments. False if
+ * it has no such parameter. */
+bool kernel_parameter_find(CUfunction kernel, size_t index, size_t *offset, size_t *size_bytes);
+
 static inline void launch_params_free(struct launch_params *params)
 {
     free(params->bytes);

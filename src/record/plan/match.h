@@ -1,0 +1,14 @@
+/* Whether a graph is one that a plan was made for. Addresses differ from run to run, so pointers
+ * match by their offset in their buffer, and by which other pointers share that. */
+#pragma once
+
+#include "record/plan/outline.h"
+
+/* Sets DIFFERING[i], for each word i of PLANNED, to the halves in which SEEN differs, and returns
+ * how many words do. Returns NONE if their kernels, shapes or edges differ, if a pointer does that
+ * a node was seen to use, or when out of memory. DIFFERING may be NULL. O(words). */
+uint32_t outline_differences(const struct outline *planned, const struct outline *seen,
+                             uint8_t *differing);
+
+/* If nothing differs, gives SEEN the fields that are a plan's, and returns true. */
+bool outline_match(const struct outline *planned, struct outline *seen);
