@@ -44,4 +44,5 @@ void launch_log_free(struct launch_log *log)
 {
     array_free(&log->entries);
     map_free(&log->by_stream);
+    log->end = 0;
 }

@@ -30,6 +30,7 @@ bool launch_log_add(struct launch_log *log, uint32_t stream, uint32_t launch, bo
 /* Takes STREAM's entry out of the set, unless that is later than LAUNCH. */
 void launch_log_remove(struct launch_log *log, uint32_t stream, uint32_t launch);
 
+/* Leaves LOG empty and usable. */
 void launch_log_free(struct launch_log *log);
 
 /* Goes back through the entries that are still in the set. Returns the one before ENTRY, or for

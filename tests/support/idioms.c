@@ -8,6 +8,8 @@
 enum {
     STEPS = 8,
     STREAMS = 8,
+    WIDE_STEPS = 4,
+    MOST_STREAMS = 256,
     NODES = 24
 };
 
@@ -19,7 +21,7 @@ struct program {
     struct sketch sketch;
     struct random plan;  /* starts anew in each step */
     struct random noise; /* does not */
-    uint32_t sides, scale_ns;
+    uint32_t streams, sides, scale_ns;
     bool library_records;
 };
 
@@ -49,7 +51,7 @@ static void fork_first(struct program *program)
 
     for (uint32_t side = 1; side <= program->sides; side++)
         sketch_wait(&program->sketch, side, fork);
-    for (uint32_t task = 0, side = 0; task < STREAMS; task++) {
+    for (uint32_t task = 0, side = 0; task < program->streams; task++) {
         side = side < program->sides ? side + 1 : 1;
         work(program, side, 3);
     }
@@ -59,7 +61,7 @@ static void fork_first(struct program *program)
 
 static void fork_each(struct program *program)
 {
-    uint32_t ends[STREAMS] = {0};
+    uint32_t ends[MOST_STREAMS] = {0};
 
     for (uint32_t side = 1; side <= program->sides; side++) {
         follow(program, side, 0);
@@ -104,7 +106,7 @@ static void prefetch(struct program *program)
 
 static void buckets(struct program *program)
 {
-    uint32_t reduced[STREAMS] = {0};
+    uint32_t reduced[MOST_STREAMS] = {0};
 
     for (uint32_t bucket = 0; bucket < program->sides; bucket++) {
         work(program, 0, 3);
@@ -143,23 +145,33 @@ static void dag(struct program *program)
     sketch_sync(&program->sketch, NONE);
 }
 
-struct trace *idiom_trace(enum idiom idiom, uint64_t seed)
+static struct trace *trace_make(enum idiom idiom, uint64_t seed, uint32_t streams, int steps)
 {
     static void (*const bodies[IDIOMS])(struct program *) = {fork_first, fork_each, pipeline,
                                                              prefetch,   buckets,   dag};
     static const uint32_t scales_ns[] = {1500, 8000, 60000};
-    struct program program = {.sketch = sketch_new(), .noise = {seed}};
+    struct program program = {.sketch = sketch_new(), .noise = {seed}, .streams = streams};
 
-    program.sides = 2 + random_below(&program.noise, STREAMS - 2);
+    program.sides = streams - (STREAMS - 2) + random_below(&program.noise, STREAMS - 2);
     program.scale_ns = scales_ns[random_below(&program.noise, LENGTH(scales_ns))];
     program.library_records = random_below(&program.noise, 2);
-    for (uint32_t stream = 0; stream < STREAMS; stream++)
+    for (uint32_t stream = 0; stream < streams; stream++)
         sketch_stream(&program.sketch, 0, 7 + stream, STREAM_NON_BLOCKING);
-    for (int step = 0; step < STEPS; step++) {
+    for (int step = 0; step < steps; step++) {
         program.plan = (struct random){~seed};
         work(&program, 0, 3);
         bodies[idiom](&program);
         work(&program, 0, 3);
     }
     return sketch_finish(&program.sketch);
+}
+
+struct trace *idiom_trace(enum idiom idiom, uint64_t seed)
+{
+    return trace_make(idiom, seed, STREAMS, STEPS);
+}
+
+struct trace *idiom_trace_wide(enum idiom idiom, uint64_t seed, uint32_t streams)
+{
+    return trace_make(idiom, seed, streams, WIDE_STEPS);
 }

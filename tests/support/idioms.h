@@ -18,3 +18,6 @@ extern const char *const idiom_names[IDIOMS];
 /* A finished trace of eight like steps, for the caller to free. The seed decides whether the GPU or
  * the host sets the pace, and whether a library records events of its own. Aborts on failure. */
 struct trace *idiom_trace(enum idiom idiom, uint64_t seed);
+
+/* The same with four steps, on STREAMS streams of which nearly all take part; 8 to 256. */
+struct trace *idiom_trace_wide(enum idiom idiom, uint64_t seed, uint32_t streams);

@@ -22,6 +22,10 @@ static void state_add(struct wait_binder *binder, const struct sync_action *acti
                                  action->joiner, is_launch,    false};
 
     array_push(&history->states, state);
+    if (binder->shortlists)
+        launch_log_add(&binder->shortlist.worked, action->link.stream, action->call, false);
+    if (binder->shortlists && is_launch)
+        launch_log_add(&binder->shortlist.unawaited, action->link.stream, action->call, false);
 }
 
 /* Where ACTION's thread is working: on the stream that it has just joined others into, or else on
@@ -113,6 +117,11 @@ static void wait_bind(struct wait_binder *binder, uint32_t wait,
         return;
     for (uint32_t i = source->state + 1; i-- && !from->states.items[i].awaited;)
         from->states.items[i].awaited = true;
+    if (binder->shortlists) {
+        launch_log_remove(&binder->shortlist.unawaited, source->link.source,
+                          from->states.items[source->state].call);
+        launch_log_add(&binder->shortlist.awaited, source->link.source, action->call, false);
+    }
     state_add(binder, action, MAX(history_ready_ns(&binder->streams[stream]), source->ready_ns));
     map_put(&binder->known, stream, source->link.source, source->state);
 }
@@ -416,6 +425,7 @@ static void round_run(struct wait_binder *binder, bool learning)
 {
     binder->learning = learning;
     round_prepare(binder);
+    shortlist_restart(binder);
     for (uint32_t i = binder->first; i < binder->end; i++) {
         struct sync_action *action = &binder->actions[i];
 
@@ -449,6 +459,7 @@ void actions_bind(action_array *actions, const struct trace *trace, bool count_r
         event_ids_assign_rows(&binder);
         array_free(&binder.active_streams);
         array_free(&binder.all_records);
+        shortlist_free(&binder.shortlist);
         array_free(&binder.single_use);
         map_free(&binder.known);
         map_free(&binder.by_event);

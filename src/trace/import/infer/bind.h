@@ -2,13 +2,14 @@
 #pragma once
 
 #include "trace/import/infer/actions.h"
+#include "trace/import/infer/shortlist.h"
 
 enum {
     /* An op that starts this soon after another's end was probably released by it. */
     HOP_NS = 20000,
     /* The same for a host thread that wakes. */
     WAKE_NS = 50000,
-    /* Only so many of a process's streams are considered where a stream is not stated. */
+    /* Only so many of a process's streams are tried for a call whose own stream is not stated. */
     STREAM_LIMIT = 256,
 };
 
@@ -60,6 +61,8 @@ struct wait_binder {
     struct map known;    /* (waiting stream, awaited stream) to the last state that was awaited */
     struct map by_event; /* to its latest wait */
     uint32_t last_launch, last_wait;
+    struct shortlist shortlist;
+    bool shortlists; /* the streams are so many that it is in use */
 
     /* A program repeats itself, so what the times show at one site holds at its repetitions. The
      * first round counts the evidence for and against each candidate, and the second uses it. */
@@ -109,7 +112,7 @@ static inline int64_t history_ready_ns(const struct stream_history *history)
 struct wait_candidate candidate_score(const struct wait_binder *binder, const struct waiter *target,
                                       struct wait_link link);
 
-/* The likeliest candidate, in time proportional to the streams. */
+/* The likeliest candidate among those of the shortlist. */
 struct wait_candidate candidate_find(struct wait_binder *binder, const struct waiter *target,
                                      struct candidate_filter search);
 

@@ -90,6 +90,8 @@ void candidate_confirm(struct wait_binder *binder, const struct waiter *target,
     if (source->tight)
         evidence_add(binder, &binder->confirmed, target->site,
                      candidate_key(binder, source->link.source, source->state));
+    if (source->tight && binder->shortlists && binder->learning)
+        shortlist_confirm(&binder->shortlist, target->site, source->link.source);
 }
 
 /* What the record's place among the calls says. */
@@ -342,11 +344,15 @@ struct wait_candidate candidate_find(struct wait_binder *binder, const struct wa
                                                   wait->stated.record != NONE};
     uint32_t loose_record = loose_record_find(&finder);
 
-    if (wait->stated.source != NONE)
+    if (wait->stated.source != NONE) {
         stream_consider(&finder, wait->stated.source, loose_record);
-    else
-        array_each (stream, &binder->active_streams)
+    } else {
+        const index_array *streams =
+            shortlist_make(binder, target, loose_record, search.only_tight);
+
+        array_each (stream, streams)
             stream_consider(&finder, *stream, loose_record);
+    }
 
     /* Work that has a claimed record already needs no second, which a later wait may. */
     struct wait_candidate *best = &finder.best;
