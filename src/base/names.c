@@ -4,30 +4,63 @@
 
 #include "base/text.h"
 
-/* Strings with the same hash take the keys (hash, 0), (hash, 1) and so on. When TEXT is absent,
- * *SERIAL is the first that is free. */
-static uint32_t lookup(const struct names *names, const char *text, size_t size, uint64_t hash,
-                       uint64_t *serial)
+struct name_slot {
+    uint32_t hash;
+    uint32_t name; /* 0 in a free slot */
+};
+
+static uint32_t lookup(const struct names *names, const char *text, size_t size, uint32_t hash)
 {
     if (!size)
         return 0;
-    for (*serial = 0;; ++*serial) {
-        uint32_t name = map_get(&names->by_hash, hash, *serial);
+    for (size_t at = hash; names->slot_count; at++) {
+        const struct name_slot *slot = &names->slots[at & (names->slot_count - 1)];
 
-        if (name == NONE)
-            return NONE;
+        if (!slot->name)
+            break;
+        if (slot->hash != hash)
+            continue;
 
-        const char *known = names_get(names, name);
+        const char *known = names_get(names, slot->name);
 
         if (strnlen(known, size + 1) == size && !memcmp(known, text, size))
-            return name;
+            return slot->name;
     }
+    return NONE;
+}
+
+static void slot_put(struct name_slot *slots, size_t count, struct name_slot slot)
+{
+    size_t at = slot.hash;
+
+    while (slots[at & (count - 1)].name)
+        at++;
+    slots[at & (count - 1)] = slot;
+}
+
+/* Makes room for one more name. */
+static int slots_try_reserve(struct names *names)
+{
+    if ((size_t)names_count(names) * 4 <= names->slot_count * 3)
+        return 0;
+
+    size_t count = names->slot_count ? 2 * names->slot_count : 16;
+    struct name_slot *slots = zeroed_try_new(count, sizeof *slots);
+
+    if (!slots)
+        return -1;
+    for (size_t i = 0; i < names->slot_count; i++)
+        if (names->slots[i].name)
+            slot_put(slots, count, names->slots[i]);
+    free(names->slots);
+    names->slots = slots;
+    names->slot_count = count;
+    return 0;
 }
 
 uint32_t names_try_add_bytes(struct names *names, const char *text, size_t size)
 {
-    uint64_t serial, hash = hash_bytes(text, size);
-    uint32_t name = lookup(names, text, size, hash, &serial);
+    uint32_t hash = hash_bytes(text, size), name = lookup(names, text, size, hash);
 
     if (name != NONE)
         return name;
@@ -36,15 +69,18 @@ uint32_t names_try_add_bytes(struct names *names, const char *text, size_t size)
 
     if (!copy)
         return NONE;
-    size = strlen(copy);
-    hash = hash_bytes(copy, size);
-    name = lookup(names, copy, size, hash, &serial);
-    if (name != NONE || array_try_reserve(&names->texts, 1) ||
-        map_try_put(&names->by_hash, hash, serial, names_count(names))) {
+    /* Any repair makes it longer. */
+    if (copy[size]) {
+        size = strlen(copy);
+        hash = hash_bytes(copy, size);
+        name = lookup(names, copy, size, hash);
+    }
+    if (name != NONE || array_try_reserve(&names->texts, 1) || slots_try_reserve(names)) {
         free(copy);
         return name;
     }
     names->texts.items[names->texts.count++] = copy;
+    slot_put(names->slots, names->slot_count, (struct name_slot){hash, names->texts.count});
     return names->texts.count;
 }
 
@@ -69,9 +105,8 @@ uint32_t names_add(struct names *names, const char *text)
 uint32_t names_find(const struct names *names, const char *text)
 {
     size_t size = strlen(text);
-    uint64_t serial;
 
-    return lookup(names, text, size, hash_bytes(text, size), &serial);
+    return lookup(names, text, size, hash_bytes(text, size));
 }
 
 void names_free(struct names *names)
@@ -79,5 +114,6 @@ void names_free(struct names *names)
     array_each (text, &names->texts)
         free(*text);
     array_free(&names->texts);
-    map_free(&names->by_hash);
+    free(names->slots);
+    *names = (struct names){0};
 }

@@ -6,8 +6,9 @@
 #include "base/map.h"
 
 struct names {
-    ARRAY(char *) texts; /* name i is at i - 1 */
-    struct map by_hash;
+    ARRAY(char *) texts;     /* name i is at i - 1 */
+    struct name_slot *slots; /* a hash table; a trace may have millions of names, so it is narrow */
+    size_t slot_count;
 };
 
 /* The index of TEXT, which is added if new. Bytes that are not UTF-8, and NULs, become U+FFFD. */

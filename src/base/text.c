@@ -92,6 +92,13 @@ static size_t repair_into(char *out, const char *text, size_t size)
 
 char *utf8_try_repair(const char *text, size_t size)
 {
+    size_t ascii = 0;
+
+    while (ascii < size && (signed char)text[ascii] > 0)
+        ascii++;
+    if (ascii == size)
+        return strndup(size ? text : "", size);
+
     char *copy = malloc(repair_into(NULL, text, size) + 1);
 
     if (copy)

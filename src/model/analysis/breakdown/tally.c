@@ -39,6 +39,10 @@ void tallies_close(tally_array *tallies)
     array_each (tally, tallies)
         if (tally->count || tally->time_ns)
             tallies->items[kept++] = *tally;
+    /* There was room for every name, and most are of other things. */
     tallies->count = kept;
+    tallies->capacity = MAX(kept, 1);
+    tallies->items =
+        memory_need(reallocarray(tallies->items, tallies->capacity, sizeof *tallies->items));
     array_sort(tallies, tally_compare);
 }

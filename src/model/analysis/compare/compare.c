@@ -192,27 +192,50 @@ static void causes_compare(struct comparison *comparison)
     array_sort(&comparison->causes, difference_compare);
 }
 
+/* Adds to STARRED the names of RANGES that have a `*`. */
+static void starred_gather(struct names *starred, const tally_array *ranges)
+{
+    array_each (range, ranges)
+        if (strchr(range->name, '*'))
+            names_add(starred, range->name);
+}
+
+/* The index among STARRED of NAME with `*` for its numbers, or NONE. */
+static uint32_t pattern_find(const struct names *starred, const char *name)
+{
+    if (names_count(starred) == 1)
+        return NONE;
+
+    struct names scratch = {0};
+    uint32_t pattern = label_add(&scratch, name, true);
+
+    pattern = names_find(starred, names_get(&scratch, pattern));
+    names_free(&scratch);
+    return pattern;
+}
+
 /* Lists those of RANGES that OTHERS lack. A label with `*` for its numbers stands for any that
  * differs from it only in those. */
 static void missing_find(tally_array *missing, const tally_array *ranges, const tally_array *others)
 {
-    struct names exact = {0}, folded = {0}, scratch = {0};
+    struct names present = {0}, starred = {0}, starred_others = {0};
 
+    starred_gather(&starred, ranges);
+    starred_gather(&starred_others, others);
     array_each (other, others) {
-        names_add(&exact, other->name);
-        label_add(&folded, other->name, true);
-    }
-    for (uint32_t i = 0; i < ranges->count; i++) {
-        const char *name = ranges->items[i].name;
-        uint32_t pattern = label_add(&scratch, name, true);
+        uint32_t pattern = pattern_find(&starred, other->name);
 
-        if (names_find(&exact, name) == NONE && names_find(&folded, name) == NONE &&
-            names_find(&exact, names_get(&scratch, pattern)) == NONE)
-            array_push(missing, ranges->items[i]);
+        names_add(&present, other->name);
+        if (pattern != NONE)
+            names_add(&present, names_get(&starred, pattern));
     }
-    names_free(&exact);
-    names_free(&folded);
-    names_free(&scratch);
+    array_each (range, ranges)
+        if (names_find(&present, range->name) == NONE &&
+            pattern_find(&starred_others, range->name) == NONE)
+            array_push(missing, *range);
+    names_free(&present);
+    names_free(&starred);
+    names_free(&starred_others);
 }
 
 /* With N workers whose steps take T, the throughput is N / T. So B's less A's is
