@@ -11,7 +11,7 @@ COPY . /source
 RUN /source/dev build && cmake --install /source/build --strip --prefix /staged
 
 FROM $BASE
-RUN apt-get update && apt-get install -y --no-install-recommends libsqlite3-0 zlib1g \
+RUN apt-get update && apt-get install -y --no-install-recommends libsqlite3-0 zlib1g libzstd1 \
     && rm -rf /var/lib/apt/lists/*
 COPY --from=build /staged /usr/local
 WORKDIR /data

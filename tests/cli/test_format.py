@@ -1,7 +1,11 @@
 """Version 1 of the format stays readable, and its names in SQL stay. Add here, but change nothing.
 
 tests/data/format-1.sqlite was imported by weir 0.1.0 from two made-up PyTorch profiles.
+capture-1.sqlite.xz beside it was written by that release too: a capture with made-up chunks.
 """
+
+import lzma
+import zlib
 
 import pytest
 from harness import FORMAT_1, rows, value, weir, weir_json
@@ -62,3 +66,23 @@ def test_it_can_be_simulated():
         FORMAT_1, "select max(end_ns) - min(start_ns) from op"
     )
     assert answer["speedup"] < 0.9
+
+
+def test_a_capture_packed_with_zlib_is_read_and_packed_again_with_zstd(tmp_path):
+    old, new, again = (tmp_path / f"{name}.sqlite" for name in ("old", "new", "again"))
+    old.write_bytes(lzma.decompress(FORMAT_1.with_name("capture-1.sqlite.xz").read_bytes()))
+    chunks = "select data from stored_chunk_data order by id"
+    (packed,), plain = rows(old, chunks)
+    assert zlib.decompress(packed) == bytes(range(256)) * 4096
+    # An import reads every chunk, and checks it against its hash.
+    weir("import", old, "-o", new)
+    weir("import", new, "-o", again)
+    (repacked,), kept = rows(again, chunks)
+    assert repacked.startswith(b"\x28\xb5\x2f\xfd") and kept == plain
+    for table in "stored_chunk", "stored_piece", "footprint":
+        assert rows(again, f"select * from {table}") == rows(old, f"select * from {table}")
+    assert [value(trace, "pragma user_version") for trace in (old, new)] == [1, 2]
+
+
+def test_a_trace_without_a_capture_is_still_of_version_1(rewritten):
+    assert value(rewritten, "pragma user_version") == 1

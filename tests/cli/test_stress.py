@@ -286,7 +286,7 @@ DAMAGE = {
     "header": (cut(lambda size: 60), "malformed|damaged"),
     "half": (cut(lambda size: size // 2), "malformed|damaged"),
     "last byte": (cut(lambda size: size - 1), "malformed|damaged"),
-    "newer": (changed("pragma user_version = 2"), "version 2"),
+    "newer": (changed("pragma user_version = 3"), "version 3"),
     "no table": (changed("drop table stored_call"), "stored_call"),
     "cycle": (
         changed("""update stored_edge set src = (

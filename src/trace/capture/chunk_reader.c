@@ -1,11 +1,13 @@
 #include "trace/capture/chunk_reader.h"
 
+#include <endian.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
 #include <zlib.h>
+#include <zstd.h>
 
 #include "base/digest.h"
 #include "base/number.h"
@@ -52,6 +54,17 @@ void chunk_reader_close(struct chunk_reader *reader)
     free(reader);
 }
 
+/* Version 1 of the format used zlib, whose streams never start with zstd's magic number. */
+static bool unpack(void *bytes, uLongf size_bytes, const Bytef *packed, size_t packed_bytes)
+{
+    uint32_t magic = 0;
+
+    memcpy(&magic, packed, MIN(packed_bytes, sizeof magic));
+    if (le32toh(magic) == ZSTD_MAGICNUMBER)
+        return ZSTD_decompress(bytes, size_bytes, packed, packed_bytes) == size_bytes;
+    return !uncompress(bytes, &size_bytes, packed, packed_bytes);
+}
+
 /* No blob stays open, as that would keep a lock on the file. */
 static bool stored_read(struct chunk_reader *reader, uint32_t chunk, void *bytes, uLongf size_bytes)
 {
@@ -64,7 +77,7 @@ static bool stored_read(struct chunk_reader *reader, uint32_t chunk, void *bytes
     read = read && (uLongf)stored <= size_bytes &&
            !sqlite3_blob_read(blob, packed ? reader->packed : bytes, stored, 0);
     sqlite3_blob_close(blob);
-    return read && (!packed || !uncompress(bytes, &size_bytes, reader->packed, (uLong)stored));
+    return read && (!packed || unpack(bytes, size_bytes, reader->packed, (size_t)stored));
 }
 
 int chunk_read(struct chunk_reader *reader, uint32_t chunk, void *bytes, struct error *err)

@@ -1,6 +1,6 @@
 /* Writing chunks into a trace: a batch at a time, compressed on all cores where that pays. A chunk
  * is compressed if its data is shorter than its size. */
-#include <zlib.h>
+#include <zstd.h>
 
 #include "base/number.h"
 #include "base/parallel.h"
@@ -12,29 +12,30 @@
 
 enum {
     BATCH_CHUNKS = 64,
-    /* zlib is ten times slower than a disk, so it must halve a chunk, and first a sample of it. */
+    LEVEL = 1, /* higher ones take up to four times as long, and gain a few percent at most */
+    /* Packing is slower than a disk, so it must halve a chunk, and first a sample of it. */
     GAIN = 2,
     SAMPLE_BYTES = 8 << 10,
 };
 
 struct slot {
-    uLongf size_bytes, packed_bytes; /* the second is 0 where it did not pay */
-    Bytef plain[CHUNK_BYTES], packed[CHUNK_BYTES / GAIN];
+    size_t size_bytes, packed_bytes; /* the second is 0 where it did not pay */
+    char plain[CHUNK_BYTES], packed[CHUNK_BYTES / GAIN];
 };
 
 /* The size of the packed bytes, or 0. */
-static uLongf slot_try(struct slot *slot, uLongf offset, uLongf size_bytes)
+static size_t slot_try(struct slot *slot, size_t offset, size_t size_bytes)
 {
-    uLongf room = size_bytes / GAIN;
+    size_t packed_bytes =
+        ZSTD_compress(slot->packed, size_bytes / GAIN, slot->plain + offset, size_bytes, LEVEL);
 
-    return compress2(slot->packed, &room, slot->plain + offset, size_bytes, Z_BEST_SPEED) ? 0
-                                                                                          : room;
+    return ZSTD_isError(packed_bytes) ? 0 : packed_bytes;
 }
 
 static int slot_pack(void *slots, size_t index, struct error *err)
 {
     struct slot *slot = (struct slot *)slots + index;
-    uLongf size = slot->size_bytes;
+    size_t size = slot->size_bytes;
 
     (void)err;
     slot->packed_bytes = 0;

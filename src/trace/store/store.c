@@ -39,19 +39,24 @@ static int annotation_calls_write(sqlite3 *db, const struct trace *trace, struct
     return rc;
 }
 
-int trace_write(const struct trace *trace, sqlite3 *db, struct error *err)
+static int timeline_write(const struct trace *trace, int version, sqlite3 *db, struct error *err)
 {
     char header[128];
 
     sqlite3_snprintf(sizeof header, header,
                      "begin; pragma application_id = %d; pragma user_version = %d",
-                     TRACE_APPLICATION_ID, TRACE_FORMAT_VERSION);
+                     TRACE_APPLICATION_ID, version);
     if (database_run(db, header, err) || names_write(db, "stored_name", &trace->names, err) ||
         words_write(db, stored_words, err) || tables_write(db, trace, stored_tables, err) ||
         annotation_calls_write(db, trace, err) || database_run(db, schema_indexes_sql, err) ||
         database_run(db, schema_views_sql, err) || host_joins_write(db, trace, err))
         return -1;
     return database_run(db, "commit", err);
+}
+
+int trace_write(const struct trace *trace, sqlite3 *db, struct error *err)
+{
+    return timeline_write(trace, TRACE_FORMAT_VERSION, db, err);
 }
 
 /* A capture holds the program's data and code, and its chunks are read fastest from large pages. */
@@ -66,8 +71,10 @@ int trace_save(const struct trace *trace, struct outfile *out, struct error *err
 {
     const struct capture *capture = trace->capture;
     sqlite3 *db = database_open_fresh(outfile_temporary_path(out), err);
-    bool failed = !db || (capture && capture_prepare(db, out, err)) ||
-                  trace_write(trace, db, err) || (capture && capture_write(capture, db, err));
+    bool failed =
+        !db || (capture && capture_prepare(db, out, err)) ||
+        timeline_write(trace, capture ? CAPTURE_FORMAT_VERSION : TRACE_FORMAT_VERSION, db, err) ||
+        (capture && capture_write(capture, db, err));
 
     sqlite3_close(db);
     if (failed) {
@@ -144,10 +151,10 @@ static sqlite3 *stored_open(const char *path, bool views, struct error *err)
 
     if (!header_read(path, &header))
         error_set(err, STATUS_INPUT, "not a weir trace");
-    else if (be32toh(header.user_version) > TRACE_FORMAT_VERSION)
+    else if (be32toh(header.user_version) > CAPTURE_FORMAT_VERSION)
         error_set(err, STATUS_INPUT,
                   "it has format version %u, and this weir reads up to version %d: upgrade weir",
-                  be32toh(header.user_version), TRACE_FORMAT_VERSION);
+                  be32toh(header.user_version), CAPTURE_FORMAT_VERSION);
     else if (page_is_cut(path, &header))
         error_set(err, STATUS_INPUT, "the trace is damaged: the file was cut short");
     else

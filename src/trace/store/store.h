@@ -8,6 +8,8 @@
 
 #define TRACE_APPLICATION_ID 0x77656972 /* "weir" */
 #define TRACE_FORMAT_VERSION 1
+/* The newest. It differs only in a capture's chunks, so no other trace is marked with it. */
+#define CAPTURE_FORMAT_VERSION 2
 
 /* Whether PATH is a regular file that starts as a weir trace does, of any version. */
 bool trace_is_stored(const char *path);
