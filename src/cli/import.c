@@ -15,13 +15,14 @@
 
 enum {
     OPTION_STEP = 256,
+    OPTION_GUESS_CLOCKS,
     OPTION_JSON
 };
 
 struct import_arguments {
     const char *const *inputs; /* ends in NULL */
     const char *output, *step;
-    bool json;
+    bool guesses_clocks, json;
 };
 
 static error_t option_parse(int key, char *arg, struct argp_state *state)
@@ -34,6 +35,9 @@ static error_t option_parse(int key, char *arg, struct argp_state *state)
         return 0;
     case OPTION_STEP:
         options->step = arg;
+        return 0;
+    case OPTION_GUESS_CLOCKS:
+        options->guesses_clocks = true;
         return 0;
     case OPTION_JSON:
         options->json = true;
@@ -57,6 +61,8 @@ static const struct argp parser = {
         (const struct argp_option[]){
             {"output", 'o', "TRACE", 0, "The trace to write", 0},
             {"step", OPTION_STEP, "SEL", .doc = CLI_STEP_HELP},
+            {"guess-clocks", OPTION_GUESS_CLOCKS, NULL, 0,
+             "Align hosts' clocks by collectives even if the profiles do not name their groups", 0},
             {"json", OPTION_JSON, NULL, 0, "Print the summary as JSON", 0},
             {0},
         },
@@ -181,7 +187,8 @@ int cmd_import(int argc, char **argv, struct error *err)
     struct progress progress = progress_new();
     struct outfile *out = output_open(options.output, OUTPUT_TRACE, options.inputs, err);
     bool writable = out && !original_refuse(&options, err);
-    struct trace *trace = writable ? trace_import(options.inputs, &warnings, err) : NULL;
+    __auto_type import = options.guesses_clocks ? trace_import_guessing_clocks : trace_import;
+    struct trace *trace = writable ? import(options.inputs, &warnings, err) : NULL;
     int rc = trace ? trace_complete(trace, out, &options, &progress, &warnings, err) : -1;
 
     if (!rc) {

@@ -120,6 +120,21 @@ def test_no_clock_moves(imported, options):
     assert "ran beside no peer" in weir("report", trace).stderr
 
 
+def test_ranks_that_share_delays_without_being_peers_move_no_clock(imported):
+    """One host's tensor-parallel group always runs 2.5 ms later, after the same irregular pause."""
+    job = Job(4, jitter=0, host=two_hosts)
+    for _ in range(8):
+        pause = job.chance.randrange(100, 9000)
+        for rank in range(4):
+            job.compute(rank, pause + 2500 * (rank // 2))
+        for _ in range(6):
+            for rank in range(4):
+                job.compute(rank, 100)
+            job.collective([0, 1]), job.collective([2, 3])
+        job.collective(range(4), 300)
+    assert "shifted_clock" not in anomalies(imported(job))
+
+
 @pytest.mark.parametrize(
     "name, kind",
     [

@@ -84,8 +84,11 @@ def test_a_cut_that_takes_the_base_time_with_it(tmp_path, rank):
     assert int(value(tmp_path / "t", "select value from meta where key = 'origin_ns'")) > BASE_NS
 
 
-def test_groups_with_no_name_are_aligned_where_the_times_prove_it(tmp_path):
-    weir("import", job_write(tmp_path / "job", named=False), "-o", tmp_path / "t")
+def test_groups_with_no_name_are_aligned_only_on_request(tmp_path):
+    folder = job_write(tmp_path / "job", named=False)
+    assert "--guess-clocks" in weir("import", folder, "-o", tmp_path / "t").stderr
+    assert "shifted_clock" not in anomalies(tmp_path / "t")
+    weir("import", folder, "--guess-clocks", "-o", tmp_path / "t")
     check_collectives(tmp_path / "t", [8] * STEPS)
     assert anomalies(tmp_path / "t")["guessed_group"] == STEPS
 

@@ -244,9 +244,13 @@ static struct trace *first_take(struct importer *importer)
     return trace;
 }
 
-struct trace *trace_import(const char *const *paths, struct warnings *warnings, struct error *err)
+static struct trace *paths_import(const char *const *paths, bool guesses_clocks,
+                                  struct warnings *warnings, struct error *err)
 {
-    struct importer importer = {.progress = progress_new(), .warnings = warnings, .err = err};
+    struct importer importer = {.merger.guesses_clocks = guesses_clocks,
+                                .progress = progress_new(),
+                                .warnings = warnings,
+                                .err = err};
     struct trace *trace = NULL;
     int rc = 0;
 
@@ -265,4 +269,15 @@ struct trace *trace_import(const char *const *paths, struct warnings *warnings, 
     map_free(&importer.inodes);
     map_free(&importer.contents);
     return trace;
+}
+
+struct trace *trace_import(const char *const *paths, struct warnings *warnings, struct error *err)
+{
+    return paths_import(paths, false, warnings, err);
+}
+
+struct trace *trace_import_guessing_clocks(const char *const *paths, struct warnings *warnings,
+                                           struct error *err)
+{
+    return paths_import(paths, true, warnings, err);
 }

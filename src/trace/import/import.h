@@ -18,3 +18,7 @@
  * free. Each is a profile, a weir trace, a folder of them, or "-" for standard input. The trace has
  * no steps yet. A long import shows its progress if stderr is a terminal. */
 struct trace *trace_import(const char *const *paths, struct warnings *warnings, struct error *err);
+
+/* The same, but hosts' clocks are also aligned by collectives whose groups are a guess. */
+struct trace *trace_import_guessing_clocks(const char *const *paths, struct warnings *warnings,
+                                           struct error *err);

@@ -3,8 +3,10 @@
  * may begin at different ones. So each rank's series of ops is slid along the group's longest
  * series until it fits. The surest offsets then join the clocks in a spanning tree.
  *
- * Ranks that run the same loop keep a steady distance even if they are no peers. So where the
- * profile does not say that they are, a clock moves only if the times prove it: see slide_prove().
+ * Ranks that run the same loop keep a steady distance even if they are no peers, and they share
+ * each other's delays through any collective of the job. So no times can prove that two ops are
+ * peers, and where the profile does not say that they are, a clock moves only if the user asks for
+ * that.
  */
 #include "trace/import/ranks/clocks.h"
 
@@ -92,10 +94,10 @@ static bool may_hide_pipeline(const struct trace *trace)
     return false;
 }
 
-static void series_list(struct aligner *aligner)
+static void series_list(struct aligner *aligner, bool guesses)
 {
     const struct trace *trace = aligner->trace;
-    bool only_named = may_hide_pipeline(trace);
+    bool only_named = !guesses || may_hide_pipeline(trace);
 
     array_each (op, &trace->ops) {
         if (op->collective == NONE)
@@ -196,9 +198,13 @@ static struct series_fit slide_prove(const struct op_series *longest,
 static uint32_t number_find(const struct trace *trace, const struct op_series *series,
                             const struct op *op)
 {
-    for (uint32_t i = 0; i < series->count; i++)
-        if (op_collective(trace, series->ops[i].op)->sequence == op_collective(trace, op)->sequence)
+    for (uint32_t i = 0; i < series->count; i++) {
+        const struct collective *other = op_collective(trace, series->ops[i].op);
+
+        if (other->flags & COLLECTIVE_NUMBERED &&
+            other->sequence == op_collective(trace, op)->sequence)
             return i;
+    }
     return NONE;
 }
 
@@ -286,12 +292,12 @@ static void offset_apply(const struct clock_offset *offset, uint32_t *sets, uint
 }
 
 void clocks_find_shifts(const struct trace *trace, const uint32_t *clocks, uint32_t count,
-                        int64_t *shifts_ns)
+                        bool guesses, int64_t *shifts_ns)
 {
     struct aligner aligner = {.trace = trace};
     uint32_t *sets = indexes_new(count);
 
-    series_list(&aligner);
+    series_list(&aligner, guesses);
     offsets_measure(&aligner, clocks);
     array_sort(&aligner.offsets, offset_compare);
     for (uint32_t clock = 0; clock < count; clock++) {

@@ -502,16 +502,21 @@ void collectives_warn(const struct trace *trace, struct warnings *warnings)
 {
     int64_t unmatched = trace_anomaly_count(trace, anomaly_name(ANOMALY_UNMATCHED_COLLECTIVE));
     int64_t ops = 0;
+    bool guessed = false;
 
-    array_each (op, &trace->ops)
-        ops += op->collective != NONE;
+    array_each (op, &trace->ops) {
+        if (op->collective == NONE)
+            continue;
+        ops++;
+        guessed |= collective_is_guessed(trace, &trace->collectives.items[op->collective]);
+    }
     if (unmatched * 20 > ops)
-        warnings_add(warnings,
-                     "%" PRId64 " of %" PRId64
-                     " ops of collectives ran beside no peer, so no delay "
-                     "passes through them: sends may be buffered, ranks missing or on one GPU, or "
-                     "hosts' clocks apart",
-                     unmatched, ops);
+        warnings_add(
+            warnings,
+            "%" PRId64 " of %" PRId64 " ops of collectives ran beside no peer, so no delay "
+            "passes through them: sends may be buffered, ranks missing or on one GPU, or "
+            "hosts' clocks apart%s",
+            unmatched, ops, guessed ? ", which `weir import --guess-clocks` may mend" : "");
     if (trace->devices.count > 2 && trace_anomaly_count(trace, anomaly_name(ANOMALY_GUESSED_GROUP)))
         warnings_add(warnings, "the trace does not name the groups of its collectives, so these "
                                "were matched by their times; groups that run in step count as one");

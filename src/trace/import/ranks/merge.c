@@ -453,7 +453,8 @@ static void clocks_align(struct merger *merger, struct anomaly_counts *anomalies
     int64_t *shifts_ns = zeroed_new(merger->parts.count, sizeof *shifts_ns), largest_ns = 0;
 
     collectives_describe(trace);
-    clocks_find_shifts(trace, merger->clocks.items, merger->parts.count, shifts_ns);
+    clocks_find_shifts(trace, merger->clocks.items, merger->parts.count, merger->guesses_clocks,
+                       shifts_ns);
 
     int64_t first_ns = times_shift(merger, shifts_ns);
     int64_t origin_ns = merger->origin_ns ?: merger->undated_ns;

@@ -28,8 +28,9 @@ struct merger {
     struct map gpus;                                 /* from a UUID's name to a gpu */
     struct map hosts;                                /* from a name to a clock */
     struct map ranks;                                /* to the part that has the rank */
-    int64_t origin_ns;  /* of the first file whose origin is a date, or 0 */
-    int64_t undated_ns; /* of the first whose origin is not */
+    int64_t origin_ns;   /* of the first file whose origin is a date, or 0 */
+    int64_t undated_ns;  /* of the first whose origin is not */
+    bool guesses_clocks; /* see clocks_find_shifts() */
 };
 
 /* Copies the finished trace of the file NAME, without its steps. Successive profiles of one
