@@ -135,6 +135,16 @@ def test_an_unexplained_wait_is_not_called_a_latency(show, tmp_path):
     assert [label for _, label in labels].count("unexplained") == 1
 
 
+def test_the_time_before_a_rank_s_profiler_started_is_not_called_host_work(show, tmp_path):
+    job = Job(2, named=True, jitter=0)
+    job.free[1] += 4000
+    job.compute(0, 1000), job.compute(1, 1000), job.collective([0, 1], 1000)
+    page = show(job.save(tmp_path / "job"))
+    labels = page.evaluate("""(({ trace }) => [...trace.segment.duration_ns].map(
+        (ns, id) => [ns, sliceLabel(trace, "segment", id)]))(timeline.panes[0])""")
+    assert max(labels) == [pytest.approx(4e6, rel=0.01), "not profiled"]
+
+
 def test_zooming_and_panning(show, trace):
     page = show(trace)
     whole = view_of(page)

@@ -1,7 +1,6 @@
 /* The critical path within the scope's time: by part, op, call and range. */
 #include "base/number.h"
 #include "model/analysis/breakdown/parts.h"
-#include "model/graph/collectives.h"
 
 const char *const part_names[PARTS] = {"compute",      "copy",      "communication",
                                        "gpu_latency",  "host_work", "host_calls",
@@ -20,6 +19,8 @@ static enum path_part part_of(const struct breakdown *breakdown,
         return PART_OTHER_RANKS;
     if (segment->kind == SEGMENT_OP)
         return (enum path_part)op_work(&trace->ops.items[segment->op]);
+    if (segment->kind == SEGMENT_UNPROFILED)
+        return PART_UNKNOWN;
     if (segment->kind != SEGMENT_LATENCY)
         return segment->kind == SEGMENT_CALL ? PART_HOST_CALLS : PART_HOST_WORK;
     if (segment->call != NONE || explanation->ops[segment->op].cause == CAUSE_HOST)
@@ -68,51 +69,31 @@ static void ranges_charge(struct breakdown *breakdown, struct range_cursor *curs
     }
 }
 
-/* Takes off the start of SEGMENT what comes before its process was profiled, and returns that. */
-static int64_t unprofiled_cut(struct path_segment *segment, const struct breakdown *breakdown,
-                              const int64_t *starts_ns)
-{
-    const struct trace *trace = breakdown->trace;
-    int64_t from_ns = segment->start_ns;
-
-    if (segment->kind != SEGMENT_GAP)
-        return 0;
-
-    uint32_t process = trace->threads.items[trace->calls.items[segment->call].thread].process;
-
-    segment->start_ns = CLAMP(starts_ns[process], from_ns, segment->end_ns);
-    return timeset_within(&breakdown->scope.time, from_ns, segment->start_ns);
-}
-
 struct path_tally {
     struct breakdown *breakdown;
     struct range_cursor cursor; /* its ranges are NULL if only the parts are wanted */
-    int64_t *starts_ns;         /* for each process */
 };
 
 static void segment_tally(void *context, const struct explanation *explanation,
-                          const struct path_segment *whole)
+                          const struct path_segment *segment)
 {
     struct path_tally *path = context;
     struct breakdown *breakdown = path->breakdown;
     const struct trace *trace = breakdown->trace;
-    struct path_segment segment = *whole;
-
-    breakdown->path_ns[PART_UNKNOWN] += unprofiled_cut(&segment, breakdown, path->starts_ns);
-
     int64_t time_ns =
-        scope_within(&breakdown->scope, &breakdown->scope.time, segment.start_ns, segment.end_ns);
-    enum path_part part = part_of(breakdown, explanation, &segment);
+        scope_within(&breakdown->scope, &breakdown->scope.time, segment->start_ns, segment->end_ns);
+    enum path_part part = part_of(breakdown, explanation, segment);
     struct named_total *tally = NULL;
 
     breakdown->path_ns[part] += time_ns;
-    if (!time_ns || part == PART_OTHER_RANKS || !path->cursor.ranges)
+    if (!time_ns || part == PART_OTHER_RANKS || segment->kind == SEGMENT_UNPROFILED ||
+        !path->cursor.ranges)
         return;
-    ranges_charge(breakdown, &path->cursor, &segment, time_ns);
-    if (segment.kind == SEGMENT_OP)
-        tally = &breakdown->path_ops[part].items[trace->ops.items[segment.op].name];
-    else if (segment.kind == SEGMENT_CALL)
-        tally = &breakdown->path_calls.items[trace->calls.items[segment.call].name];
+    ranges_charge(breakdown, &path->cursor, segment, time_ns);
+    if (segment->kind == SEGMENT_OP)
+        tally = &breakdown->path_ops[part].items[trace->ops.items[segment->op].name];
+    else if (segment->kind == SEGMENT_CALL)
+        tally = &breakdown->path_calls.items[trace->calls.items[segment->call].name];
     if (tally) {
         tally->count++;
         tally->time_ns += time_ns;
@@ -123,7 +104,7 @@ struct explanation *path_measure(struct breakdown *breakdown, const struct model
                                  const struct ranges *ranges, struct error *err)
 {
     const struct trace *trace = breakdown->trace;
-    struct path_tally path = {breakdown, range_cursor_new(ranges), process_starts_new(trace)};
+    struct path_tally path = {breakdown, range_cursor_new(ranges)};
 
     for (int work = 0; work < WORKS; work++)
         tallies_open(&breakdown->path_ops[work], &trace->names);
@@ -136,6 +117,5 @@ struct explanation *path_measure(struct breakdown *breakdown, const struct model
         tallies_close(&breakdown->path_ops[work]);
     tallies_close(&breakdown->path_calls);
     tallies_close(&breakdown->path_ranges);
-    free(path.starts_ns);
     return explanation;
 }

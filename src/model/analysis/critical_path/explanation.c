@@ -2,12 +2,14 @@
  * from the last op's end back along the critical edges. */
 #include "base/number.h"
 #include "model/analysis/critical_path/stages.h"
+#include "model/graph/collectives.h"
 #include "model/graph/ready_queries.h"
 
 const char *const cause_names[CAUSES] = {"host", "stream",      "event",   "queue",
                                          "sms",  "copy_engine", "process", "unknown"};
 
-const char *const segment_kind_names[SEGMENT_KINDS] = {"op", "latency", "call", "gap"};
+const char *const segment_kind_names[SEGMENT_KINDS] = {"op", "latency", "call", "gap",
+                                                       "unprofiled"};
 
 /* The time only goes back, so that the segments cover the span exactly even where the host's and
  * the GPU's clocks disagree. */
@@ -17,6 +19,7 @@ struct path_walk {
     path_visitor *visit;
     void *context;
     int64_t now_ns;
+    int64_t *process_starts_ns;
 };
 
 struct path_node {
@@ -43,6 +46,16 @@ static void walk_back(struct path_walk *walk, int64_t to_ns, enum segment_kind k
     walk->visit(walk->context, walk->explanation, &segment);
 }
 
+/* Each rank starts its profiler when it gets there, and what it did before is not known. */
+static void gap_cross(struct path_walk *walk, int64_t to_ns, uint32_t call)
+{
+    const struct trace *trace = walk->timing->trace;
+    uint32_t process = trace->threads.items[trace->calls.items[call].thread].process;
+
+    walk_back(walk, MAX(to_ns, walk->process_starts_ns[process]), SEGMENT_GAP, NONE, call);
+    walk_back(walk, to_ns, SEGMENT_UNPROFILED, NONE, call);
+}
+
 static void start_cross(struct path_walk *walk, uint32_t op, const struct path_node *from)
 {
     if (from->kind == NODE_OP_START) {
@@ -67,7 +80,7 @@ static void edge_cross(struct path_walk *walk, const struct path_node *to,
     else if (to->kind == NODE_OP_END)
         walk_back(walk, from->time_ns, SEGMENT_OP, to->subject, NONE);
     else if (to->kind == NODE_CALL_START)
-        walk_back(walk, from->time_ns, SEGMENT_GAP, NONE, to->subject);
+        gap_cross(walk, from->time_ns, to->subject);
     else if (from->kind == NODE_CALL_START ||
              walk->timing->trace->calls.items[to->subject].flags & CALL_DRAINS)
         walk_back(walk, from->time_ns, SEGMENT_CALL, NONE, to->subject);
@@ -78,7 +91,8 @@ static void edge_cross(struct path_walk *walk, const struct path_node *to,
 static void path_walk_run(const struct timing_graph *timing, const struct explanation *explanation,
                           path_visitor *visit, void *context)
 {
-    struct path_walk walk = {timing, explanation, visit, context, timing->end_ns};
+    struct path_walk walk = {timing,  explanation,    visit,
+                             context, timing->end_ns, process_starts_new(timing->trace)};
     bool *seen = zeroed_new(timing->critical.count, sizeof *seen);
     uint32_t last = timing->trace->ops.count - 1;
 
@@ -99,7 +113,8 @@ static void path_walk_run(const struct timing_graph *timing, const struct explan
     if (at.kind == NODE_OP_START || at.kind == NODE_OP_END)
         walk_back(&walk, timing->start_ns, SEGMENT_LATENCY, at.subject, NONE);
     else
-        walk_back(&walk, timing->start_ns, SEGMENT_GAP, NONE, at.subject);
+        gap_cross(&walk, timing->start_ns, at.subject);
+    free(walk.process_starts_ns);
     free(seen);
 }
 

@@ -29,11 +29,12 @@ struct op_reason {
 };
 
 enum segment_kind {
-    SEGMENT_OP,      /* `op` ran */
-    SEGMENT_LATENCY, /* from the cause of `op` to its start; with a `call`, from its end to the
-                        return */
-    SEGMENT_CALL,    /* the host was in `call` */
-    SEGMENT_GAP,     /* the host worked, before `call` */
+    SEGMENT_OP,         /* `op` ran */
+    SEGMENT_LATENCY,    /* from the cause of `op` to its start; with a `call`, from its end to the
+                           return */
+    SEGMENT_CALL,       /* the host was in `call` */
+    SEGMENT_GAP,        /* the host worked, before `call` */
+    SEGMENT_UNPROFILED, /* the process of `call` was not being profiled yet */
     SEGMENT_KINDS
 };
 

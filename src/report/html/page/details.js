@@ -21,6 +21,7 @@ const SEGMENT_TEXTS = {
   unknown: "This op waited to start, and the trace does not show why.",
   call: "The host was in this call.",
   gap: "The host worked, before this call.",
+  unprofiled: "This rank's profiler had not started yet, so the trace does not show what it did.",
 };
 
 /** What leads to and from SLICE, as {from, to, how}: launches, edges and event records. */

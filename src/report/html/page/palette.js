@@ -70,6 +70,7 @@ function sliceColours(trace, kind, palette) {
       return byName("range", RANGE_COLOURS);
     case "segment": {
       const names = { op: "path-op", latency: "path-latency", call: "call", gap: "path-gap" };
+      names.unprofiled = names.latency;
       const shades = pixels(trace.words.segment_kind.map((word) => names[word]));
       return (id) => shades[table.kind[id]];
     }

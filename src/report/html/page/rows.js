@@ -6,7 +6,12 @@ const TRACK_HEIGHT = 18, ROW_GAP = 4;
 const SLICE_HEIGHT = TRACK_HEIGHT - 2;
 const LEAST_FOLDED_HEIGHT = 8; // at which a label can still be read
 
-const SEGMENT_LABELS = { latency: "latency", unknown: "unexplained", gap: "host work" };
+const SEGMENT_LABELS = {
+  latency: "latency",
+  unknown: "unexplained",
+  gap: "host work",
+  unprofiled: "not profiled",
+};
 
 /** The kind of a piece of the critical path, or "unknown" for a wait that nothing explains. */
 function segmentPart({ segment, reason, words }, id) {
