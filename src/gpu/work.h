@@ -89,7 +89,9 @@ struct work {
     int16_t priority;  /* the launch's own, or 0 */
     uint8_t kind;      /* enum work_kind */
     bool overlapped;
-    bool real; /* it is `captured_op` of the capture, and a copy perhaps `pinned` that was not */
+    /* It is `captured_op` of the capture, and a copy perhaps `pinned` that was not. A collective is
+     * both: a stand-in takes its time, and the captured op delivers its results. */
+    bool real;
     bool pinned;
     uint32_t captured_op;
 };

@@ -29,6 +29,10 @@ static const struct {
         {"The command below lists which work goes to which stream, and where the waits go.",
          "Unsafe if other steps share data in ways that the captured ones did not. In PyTorch, a "
          "tensor that crosses streams needs record_stream()."},
+    [IDEA_OWN_STREAM] =
+        {"Pass async_op=True, and call work.wait() just before the first use of the collective's "
+         "tensors; in CUDA, give NCCL a side stream, and fork and join with events.",
+         "Unsafe if other steps or ranks use those tensors sooner than the captured ones did."},
     [IDEA_FEWER_STREAMS] = {"Issue the work of several streams on one, and remove the events "
                             "between them.",
                             NULL},
@@ -186,6 +190,9 @@ static void title_write(char *title, size_t size, const struct advice *advice,
         break;
     case IDEA_FASTER_COMM:
         snprintf(title, size, "Halve the time in which collectives transfer");
+        break;
+    case IDEA_OWN_STREAM:
+        snprintf(title, size, "Run the collectives beside the work that does not need them");
         break;
     case IDEA_BALANCE:
         snprintf(title, size, "Balance the compute between the ranks");

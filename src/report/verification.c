@@ -56,6 +56,11 @@ static void difference_print(const struct verification *verification, const stru
 static void omissions_print(const struct verification *verification, const struct trace *trace,
                             FILE *out)
 {
+    if (verification->received_bytes)
+        paragraph_print(out, INDENT,
+                        "Not counted: %s that collectives received, and that the replay takes from "
+                        "the capture.",
+                        size_show(verification->received_bytes).text);
     if (verification->stand_in_bytes)
         paragraph_print(out, INDENT, "Not checked: %s that depend on stand-ins.",
                         size_show(verification->stand_in_bytes).text);
@@ -153,6 +158,7 @@ void json_verification(struct json *json, const char *key, const struct predicti
     json_boolean(json, "passed", verification_passed(verification));
     json_integer(json, "written_bytes", verification->written_bytes);
     json_integer(json, "checked_bytes", verification->checked_bytes);
+    json_integer(json, "received_bytes", verification->received_bytes);
     json_integer(json, "stand_in_bytes", verification->stand_in_bytes);
     json_integer(json, "varying_bytes", verification->varying_bytes);
     json_op(json, "varying_op", trace, verification->varying_op);

@@ -118,6 +118,19 @@ enum collective_kind kernel_collective_kind(const char *name)
                : collective_kind_find(function.text, strlen(function.text));
 }
 
+static uint8_t kernel_flags(const char *name)
+{
+    struct function_name function = function_name_of(name);
+    size_t row = kernel_find(&function);
+
+    return row < LENGTH(kernels) ? kernels[row].flags : 0;
+}
+
+bool kernel_meets_peers(const char *name)
+{
+    return kernel_flags(name) & OP_MEETS_PEERS;
+}
+
 void trace_mark_communication(struct trace *trace)
 {
     uint32_t *flags = indexes_new(names_count(&trace->names));
@@ -125,12 +138,8 @@ void trace_mark_communication(struct trace *trace)
     array_each (op, &trace->ops) {
         if (op->kind != OP_KERNEL)
             continue;
-        if (flags[op->name] == NONE) {
-            struct function_name function = function_name_of(trace_name(trace, op->name));
-            size_t row = kernel_find(&function);
-
-            flags[op->name] = row < LENGTH(kernels) ? kernels[row].flags : 0;
-        }
+        if (flags[op->name] == NONE)
+            flags[op->name] = kernel_flags(trace_name(trace, op->name));
         op->flags |= flags[op->name];
     }
     free(flags);

@@ -10,5 +10,8 @@ enum collective_kind collective_kind_find(const char *name, size_t size);
 /* The same for a kernel's name, without regard to its template arguments and parameters. */
 enum collective_kind kernel_collective_kind(const char *name);
 
+/* Whether the kernel NAME waits for its like on other GPUs. */
+bool kernel_meets_peers(const char *name);
+
 /* Sets OP_COMMUNICATION and OP_MEETS_PEERS from the ops' names, in O(n). */
 void trace_mark_communication(struct trace *trace);

@@ -143,11 +143,6 @@ def test_ranges_that_begin_and_end_while_the_window_is_closed(recorder, window, 
     assert not anomalies(recorder.trace)
 
 
-def test_nccls_set_up_does_not_cover_the_trace(fake):
-    fake.scene("communicator", 3)
-    assert rows(fake.trace, "select name, count(*) from annotation group by 1") == [("step", 3)]
-
-
 def test_ranges_that_overlap_for_ever_take_no_memory(fake):
     def peak_kb(count):
         return int(fake.scene("domains", count, options="--window profiler").stdout.split()[1])

@@ -52,6 +52,21 @@ endfunction()
 fake_old_library(12.0 cuLibraryGetUnifiedFunction)
 fake_old_library(12.4 cuCtxFromGreenCtx)
 
+# NCCL has a folder of its own, so that it hides no real one. Its payloads need CUDA 12.9's NVTX.
+if(EXISTS ${NVTX_INCLUDE}/nvtx3/nvToolsExtPayload.h)
+  add_library(fake_nccl SHARED nccl/nccl.c)
+  set_target_properties(fake_nccl PROPERTIES OUTPUT_NAME nccl SUFFIX .so.2
+                        LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/nccl)
+  target_include_directories(fake_nccl PUBLIC ..)
+  target_link_libraries(fake_nccl PRIVATE fake_driver weir_plain_flags cuda_headers Threads::Threads
+                        ${CMAKE_DL_LIBS})
+  add_executable(ranks ../programs/ranks.c ../programs/program.c)
+  target_link_libraries(ranks PRIVATE fake_nccl weir_kernels Threads::Threads)
+  foreach(source nccl/nccl.c ../programs/ranks.c)
+    weir_embeds(${source} ${PROJECT_BINARY_DIR}/toy.fatbin)
+  endforeach()
+endif()
+
 if(NOT TARGET weir_workloads)
   return()
 endif()

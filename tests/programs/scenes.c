@@ -246,16 +246,6 @@ static void scene_profiler(void)
     finish();
 }
 
-/* Leaves a range open as NCCL's set-up seems to, before NUMBER steps. */
-static void scene_communicator(void)
-{
-    const nvtxEventAttributes_t range = {.messageType = NVTX_MESSAGE_TYPE_ASCII,
-                                         .message.ascii = "ncclCommInitRankConfig"};
-
-    nvtxDomainRangePushEx(nvtxDomainCreateA("NCCL"), &range);
-    scene_steps();
-}
-
 /* Each epoch has a pushed range and a started one, around the profiler's calls and NUMBER steps. */
 static void scene_epochs(void)
 {
@@ -544,8 +534,7 @@ int main(int argc, char **argv)
         {"reset", scene_reset},       {"environment", scene_environment},
         {"handler", scene_handler},   {"domains", scene_domains},
         {"released", scene_released}, {"unjoined", scene_unjoined},
-        {"doubled", scene_doubled},   {"communicator", scene_communicator},
-        {"flag", scene_flag},
+        {"doubled", scene_doubled},   {"flag", scene_flag},
     };
 
     count = argc > 2 ? strtol(argv[2], NULL, 10) : 1;

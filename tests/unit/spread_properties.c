@@ -77,7 +77,7 @@ static uint32_t needed_order_is_kept(const struct model *model, const char *opti
 
 static void only_order_that_no_data_needs_is_lost(void **state)
 {
-    uint32_t lost = 0;
+    uint32_t lost = 0, overtaken = 0;
 
     (void)state;
     for (uint64_t seed = 0; seed < seeds_wanted(SEEDS); seed++) {
@@ -96,9 +96,13 @@ static void only_order_that_no_data_needs_is_lost(void **state)
         lost += needed_order_is_kept(model, "--streams 40 --scale kernel:*=50", seed);
         lost += needed_order_is_kept(model, "--streams 40 --graph --delay kernel:k*=1us", seed);
         lost += needed_order_is_kept(model, "--streams 40 --merge 10,11,12 --scale host=0", seed);
+        overtaken += needed_order_is_kept(model, "--own-stream sql:id%3=0", seed);
+        overtaken += needed_order_is_kept(model, "--own-stream sql:id%2=1 --streams 1", seed);
+        overtaken += needed_order_is_kept(model, "--own-stream sql:id%3=0 --graph", seed);
         sketch_model_free(model);
     }
     assert_true(lost > SEEDS);
+    assert_true(overtaken > SEEDS);
 }
 
 /* Some steps have an op that no captured one is like, and some programs a host wait. */

@@ -169,7 +169,8 @@ static int spreading_prepare(struct whatif_args *whatif, struct error *err)
     struct input *input = &whatif->input;
 
     array_each (setting, &whatif->settings)
-        if (input->trace->capture && setting_spreads(setting, input->model))
+        if (input->trace->capture &&
+            (setting_spreads(setting, input->model) || setting_find(setting, CHANGE_OWN_STREAM)))
             return footprints_need(input, NULL, err);
     return 0;
 }

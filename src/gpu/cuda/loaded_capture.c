@@ -32,6 +32,7 @@ struct loaded_capture {
     int64_t relocated_bytes;
     /* What copies read from the host, after room for what they write to pageable memory. */
     char *pageable, *pinned;
+    CUdeviceptr *received; /* for each buffer that a collective writes, where its data lies */
 };
 
 static const struct op *captured_op_op(const struct loaded_capture *loaded,
@@ -194,6 +195,36 @@ static int uploads_shm(struct loaded_capture *loaded, bool all_pinned, struct er
     return 0;
 }
 
+/* The data of collectives lies on the GPU, unless it would take much of the room that is left. */
+static int received_load(struct loaded_capture *loaded, struct error *err)
+{
+    const struct capture *capture = loaded->capture;
+    chunk_place_array places = {0};
+    size_t size = 0, free_bytes = 0;
+    CUdeviceptr room = 0;
+
+    array_each (buffer, &capture->collective_buffers) {
+        loaded->received[array_index(&capture->collective_buffers, buffer)] = size;
+        if (buffer->data == NONE)
+            continue;
+        chunk_places_add(&places, capture, buffer->data, size, NULL);
+        size += DIVIDE_UP((size_t)buffer->size_bytes, STAGING_ALIGNMENT) * STAGING_ALIGNMENT;
+    }
+
+    int rc = size ? CU(err, cuMemGetInfo, &free_bytes, &(size_t){0}) : 0;
+
+    if (!rc && size && (size > free_bytes / 4 || cu.cuMemAlloc(&room, size)))
+        rc = CU(err, cuMemHostAlloc, (void **)&room, size, CU_MEMHOSTALLOC_DEVICEMAP);
+    array_each (place, &places)
+        place->address += room;
+    for (uint32_t i = 0; i < capture->collective_buffers.count; i++)
+        loaded->received[i] += room;
+    if (!rc && size)
+        rc = replay_memory_upload(&loaded->memory, &places, err);
+    array_free(&places);
+    return rc;
+}
+
 static int relocated_poison(const struct loaded_capture *loaded, struct error *err)
 {
     if (loaded->relocated &&
@@ -224,7 +255,9 @@ static int everything_load(struct loaded_capture *loaded, const struct graph *gr
         return -1;
     for (uint32_t i = 0; i < capture->captured_ops.count; i++)
         pointers_move(loaded, i);
-    return uploads_shm(loaded, graph && may_pin(graph), err) ? -1 : relocated_poison(loaded, err);
+    if (uploads_shm(loaded, graph && may_pin(graph), err) || received_load(loaded, err))
+        return -1;
+    return relocated_poison(loaded, err);
 }
 
 struct loaded_capture *loaded_capture_open(const struct trace *trace, const struct graph *graph,
@@ -241,6 +274,7 @@ struct loaded_capture *loaded_capture_open(const struct trace *trace, const stru
         .functions = zeroed_new(capture->functions.count, sizeof *loaded.functions),
         .patches = zeroed_new(capture->captured_ops.count, sizeof *loaded.patches),
         .bytes = zeroed_new(capture->bytes.count, 1),
+        .received = zeroed_new(capture->collective_buffers.count, sizeof *loaded.received),
         .relocated_bytes = graph ? graph->relocated_bytes : 0,
     };
     if (capture->bytes.count)
@@ -365,6 +399,21 @@ static int set_launch(const struct captured_op *captured_op, CUdeviceptr to, CUs
     }
 }
 
+/* A collective's buffers are never relocated, as it belongs to no fork-join region. */
+static int collective_launch(const struct loaded_capture *loaded, uint32_t index, CUstream stream,
+                             struct error *err)
+{
+    const struct capture *capture = loaded->capture;
+
+    collective_buffer_each (buffer, capture, index)
+        if (buffer->data != NONE &&
+            CU(err, cuMemcpyAsync, buffer->address,
+               loaded->received[array_index(&capture->collective_buffers, buffer)],
+               (size_t)buffer->size_bytes, stream))
+            return -1;
+    return 0;
+}
+
 int loaded_capture_launch(const struct loaded_capture *loaded, uint32_t index, CUstream stream,
                           struct launch_options options, struct error *err)
 {
@@ -373,6 +422,8 @@ int loaded_capture_launch(const struct loaded_capture *loaded, uint32_t index, C
 
     if (!(captured_op->kind == CAPTURED_OP_KERNEL
               ? kernel_launch(loaded, captured_op, stream, options, err)
+          : captured_op->kind == CAPTURED_OP_COLLECTIVE
+              ? collective_launch(loaded, index, stream, err)
           : captured_op->kind == CAPTURED_OP_COPY
               ? copy_launch(loaded, captured_op, patch, stream, options.pinned, err)
               : set_launch(captured_op, patch->to, stream, err)))

@@ -195,8 +195,8 @@ int replay_memory_upload(const struct replay_memory *memory, const chunk_place_a
 }
 
 /* Appends the chunks of BLOB, to go to ADDRESS. WANTED says which pieces; NULL for all. */
-static void places_add(chunk_place_array *places, const struct capture *capture, uint32_t blob,
-                       CUdeviceptr address, const bool *wanted)
+void chunk_places_add(chunk_place_array *places, const struct capture *capture, uint32_t blob,
+                      CUdeviceptr address, const bool *wanted)
 {
     const struct blob *whole = &capture->blobs.items[blob];
 
@@ -217,7 +217,7 @@ static void before_list(chunk_place_array *places, const struct replay_memory *m
         CUdeviceptr here = memory->addresses[array_index(&memory->capture->regions, region)];
 
         if (region->before != NONE && here)
-            places_add(places, memory->capture, region->before, here, wanted);
+            chunk_places_add(places, memory->capture, region->before, here, wanted);
     }
 }
 
@@ -251,8 +251,8 @@ int replay_memory_load_checkpoints(const struct replay_memory *memory, uint32_t 
 
     for (uint32_t i = capture_first_checkpoint(capture, captured_op);
          i < capture_first_checkpoint(capture, captured_op + 1); i++)
-        places_add(&places, capture, capture->checkpoints.items[i].blob,
-                   capture->checkpoints.items[i].address, NULL);
+        chunk_places_add(&places, capture, capture->checkpoints.items[i].blob,
+                         capture->checkpoints.items[i].address, NULL);
 
     int rc = replay_memory_upload(memory, &places, err);
 

@@ -21,6 +21,11 @@ struct chunk_place {
 };
 typedef ARRAY(struct chunk_place) chunk_place_array;
 
+/* Appends the chunks of BLOB, for ADDRESS on: the capture's pieces that are WANTED, or for NULL
+ * all. */
+void chunk_places_add(chunk_place_array *places, const struct capture *capture, uint32_t blob,
+                      CUdeviceptr address, const bool *wanted);
+
 struct replay_memory {
     const struct capture *capture;
     struct chunk_reader_pool *readers;

@@ -4,6 +4,9 @@
 #include "trace/capture/capture.h"
 
 struct verification {
+    /* What collectives wrote last. A replay delivers those bytes from the capture, so they are not
+     * among the rest, though a difference there fails the verification. */
+    int64_t received_bytes;
     int64_t written_bytes; /* by the captured steps, each counted once */
     /* Those of them that were compared, and would have differed had they not been written. */
     int64_t checked_bytes;
@@ -24,7 +27,8 @@ struct verification {
     uint64_t buffer;         /* where the range begins that the op wrote there, and its size */
     int64_t buffer_bytes;
     bool serial_differs; /* so does a run on one stream: the schedule is not the cause */
-    bool inputs_differ;  /* that op is nondeterministic, and was seen to read wrong bytes */
+    bool inputs_differ;  /* that op is nondeterministic or a collective, and was seen to read wrong
+                            bytes */
     bool after_atomics;  /* that op, or one whose results it uses, makes atomic updates */
     bool faulted;        /* an op failed or hung, as on poison; then nothing else is known */
 };

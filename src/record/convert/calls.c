@@ -271,13 +271,6 @@ static int mark_compare(const void *left, const void *right)
     return a->id != b->id ? COMPARE(a->id, b->id) : COMPARE(a->name, b->name);
 }
 
-/* NCCL ends the ranges of ncclCommInitRank and its like through an extension of NVTX, which the
- * recorder does not see. Such a range would seem to cover all that follows. */
-static bool end_is_hidden(const struct trace *trace, uint32_t name)
-{
-    return text_starts(trace_name(trace, name), "ncclComm");
-}
-
 /* A range that is open when the window closes, or the process dies, ends with its last call. */
 void source_add_ranges(struct source *source)
 {
@@ -298,8 +291,7 @@ void source_add_ranges(struct source *source)
 
         if (mark->name == NONE || range.end_ns < range.start_ns || range.end_ns < header->from_ns ||
             range.start_ns >= header->until_ns ||
-            (header->from_ns && range.start_ns < header->from_ns && range.end_ns < first_ns) ||
-            (!ends && end_is_hidden(trace, mark->name)))
+            (header->from_ns && range.start_ns < header->from_ns && range.end_ns < first_ns))
             continue;
         range.start_ns = MAX(range.start_ns, header->from_ns);
         range.end_ns = MIN(range.end_ns, header->until_ns);

@@ -90,7 +90,7 @@ static bool captured_op_resembles(const struct tying *tying, const struct captur
                names_add_demangled(&trace->names, capture_name(capture, name)) == op->name;
     }
     return (captured_op->kind == CAPTURED_OP_COPY ? OP_COPY : OP_SET) == op->kind &&
-           captured_op->kind != CAPTURED_OP_OPAQUE &&
+           (captured_op->kind == CAPTURED_OP_COPY || captured_op->kind == CAPTURED_OP_SET) &&
            (double)captured_op->width_bytes * (double)captured_op->rows *
                    (double)captured_op->slices ==
                (double)trace->shapes.items[op->shape].bytes;
@@ -210,12 +210,19 @@ static int host_access_compare(const void *left, const void *right)
     return COMPARE(a->captured_op, b->captured_op) ?: COMPARE(a->time_ns, b->time_ns) ?: COMPARE(a->address, b->address);
 }
 
+static int buffer_compare(const void *left, const void *right)
+{
+    const struct collective_buffer *a = left, *b = right;
+
+    return COMPARE(a->captured_op, b->captured_op) ?: COMPARE(a->address, b->address) ?: COMPARE(a->data, b->data);
+}
+
 /* Rows name captured ops by their serials, and some of those ops have been dropped. An opaque op
  * has no rows. */
 static void rows_renumber(struct capture *capture)
 {
     struct map indexes = {0};
-    uint32_t checkpoints = 0, accesses = 0;
+    uint32_t checkpoints = 0, accesses = 0, buffers = 0;
 
     array_each (captured_op, &capture->captured_ops)
         if (captured_op->kind != CAPTURED_OP_OPAQUE)
@@ -230,8 +237,13 @@ static void rows_renumber(struct capture *capture)
     array_each (access, &capture->host_accesses)
         if ((access->captured_op = map_get(&indexes, access->captured_op, 0)) != NONE)
             capture->host_accesses.items[accesses++] = *access;
+    array_each (buffer, &capture->collective_buffers)
+        if ((buffer->captured_op = map_get(&indexes, buffer->captured_op, 0)) != NONE)
+            capture->collective_buffers.items[buffers++] = *buffer;
+    capture->collective_buffers.count = buffers;
     capture->checkpoints.count = checkpoints;
     capture->host_accesses.count = accesses;
+    array_sort(&capture->collective_buffers, buffer_compare);
     array_sort(&capture->checkpoints, checkpoint_compare);
     array_sort(&capture->host_accesses, host_access_compare);
     map_free(&indexes);

@@ -9,6 +9,7 @@
 #include "record/convert/source.h"
 #include "trace/blocking.h"
 #include "trace/import/infer/graphs.h"
+#include "trace/import/ranks/collectives.h"
 
 static void definition_visit(void *source, const struct spool_chunk *chunk,
                              const struct spool_record *record)
@@ -112,6 +113,7 @@ static int source_read(struct source *source, uint32_t window, struct error *err
     if (spool_visit(spool, window, op_visit, source, err))
         return -1;
     source_add_strays(source);
+    source_add_collectives(source);
     source_add_stacks(source);
     topologies_apply(&source->topologies, trace, &source->graph_launches, &source->graph_ops);
     source_add_delays(source);
@@ -145,6 +147,9 @@ static void source_free(struct source *source)
     array_free(&source->graph_launches);
     array_free(&source->graph_ops);
     array_free(&source->relaunches);
+    array_free(&source->seen_collectives);
+    map_free(&source->collectives);
+    map_free(&source->own_calls);
     topologies_free(&source->topologies);
     spool_stacks_free(&source->stacks);
 }
@@ -226,6 +231,11 @@ static int trace_fill(struct trace *trace, spool_array *spools, const struct con
     trace_mark_blocking(trace);
     if (trace_finish(trace, err) || (host_function_queries_add(trace) && trace_finish(trace, err)))
         return -1;
+    if (trace->collectives.count) {
+        anomalies = (struct anomaly_counts){0};
+        collectives_match(trace, &anomalies);
+        anomalies_store(&anomalies, trace);
+    }
     captured_ops_settle(trace, manifest, origin_ns, warnings);
     capture_sites_add(trace, control->stacks == STACKS_NATIVE ? warnings : NULL);
     return 0;

@@ -81,6 +81,12 @@ void source_define(struct source *source, const struct spool_record *record)
     case SPOOL_NODE_STACK:
         node_stack_define(&source->stacks, fields);
         return;
+    case SPOOL_COLLECTIVE:
+        source_define_collective(source, fields);
+        return;
+    case SPOOL_OWN_CALL:
+        map_put(&source->own_calls, ((const struct spool_own_call *)fields)->correlation, 0, 0);
+        return;
     case SPOOL_GRAPH:
     case SPOOL_NODE:
     case SPOOL_DEPENDENCY:

@@ -123,6 +123,8 @@ void source_add_op(struct source *source, const struct spool_op *seen)
 
     uint32_t call = map_get(&source->launches, seen->correlation, 0);
 
+    if (call == NONE && map_get(&source->own_calls, seen->correlation, 0) != NONE)
+        return;
     if (call == NONE)
         unclaimed_note(source, seen);
     /* CUPTI goes on collecting for a moment after a window has closed. */

@@ -88,6 +88,9 @@ struct source {
     graph_launch_array graph_launches;
     graph_op_array graph_ops;
     ARRAY(struct relaunch) relaunches;
+    ARRAY(struct spool_collective) seen_collectives;
+    struct map collectives; /* (node, correlation) to one of those */
+    struct map own_calls;   /* has the correlation ids of the recorder's own ops */
 };
 
 /* definitions.c: takes in a record that describes a name, device, stream or graph. */
@@ -143,6 +146,11 @@ void source_add_pace(struct source *source);
 
 /* strays.c: after the last op, adds the strays. */
 void source_add_strays(struct source *source);
+
+/* collectives.c: takes in a record; and after the last op, gives NCCL's kernels their collectives.
+ */
+void source_define_collective(struct source *source, const struct spool_collective *record);
+void source_add_collectives(struct source *source);
 
 /* delays.c: after the last op, adds the delays. */
 void source_add_delays(struct source *source);

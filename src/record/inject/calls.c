@@ -16,6 +16,7 @@
 #include "record/inject/live/priority.h"
 #include "record/inject/live/step_timer.h"
 #include "record/inject/matcher.h"
+#include "record/inject/nccl.h"
 #include "record/inject/stacks.h"
 #include "record/inject/step_trigger.h"
 #include "record/inject/streams.h"
@@ -159,6 +160,8 @@ static void call_write(struct local *local, const struct driver_hook *hook,
     if (!hook->blocks && hook->role != SPOOL_CALL_FORGET)
         stack_note(local, hook);
     attributes_read(&call, config_of(hook, data));
+    if (hook->action != HOOK_CALL && local->nccl_calls.count)
+        nccl_launch_write(local, stream, call.correlation);
     if (hook->read_order)
         hook->read_order(local, &call, data);
     call.own_ns = local->own_ns;
@@ -376,6 +379,8 @@ void call_observe(uint32_t callback, const CUpti_CallbackData *data)
     const struct driver_hook *hook = hook_of(callback);
     struct local *local = local_get();
 
+    if (local && local->busy)
+        local->own_correlation = data->correlationId;
     if (!local || local->busy)
         return;
     local->busy = true;

@@ -76,18 +76,15 @@ static void CUPTIAPI on_callback(void *unused, CUpti_CallbackDomain domain, CUpt
 
 static bool resources_watch(void)
 {
-    static const CUpti_CallbackId resources[] = {CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED,
-                                                 CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING,
-                                                 CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING};
+    static const CUpti_CallbackId resources[] = {
+        CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED,
+        CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING};
 
     for (size_t i = 0; i < LENGTH(resources); i++)
         if (!callback_switch(CUPTI_CB_DOMAIN_RESOURCE, resources[i], true))
             return false;
     if ((control->mode == WINDOW_STEADY || control->times_steps) &&
         !callback_switch(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_MODULE_LOADED, true))
-        return false;
-    if (stacks_see_python() &&
-        !callback_switch(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, true))
         return false;
     /* This fails before CUPTI 12.2, which has no way to tell. */
     client_enable_callback(CLIENT_RECORDER, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR,

@@ -3,6 +3,7 @@
 #include "base/array.h"
 #include "base/time.h"
 #include "kernels/driver.h"
+#include "record/inject/nccl.h"
 #include "record/inject/profiler.h"
 #include "record/inject/stacks.h"
 #include "record/inject/writer.h"
@@ -99,9 +100,13 @@ void graph_describe(CUgraphExec executable, CUgraph graph)
 void graph_node_created(const CUpti_GraphData *data)
 {
     struct spool_node_stack created = {.record.type = SPOOL_NODE_STACK,
-                                       .frame = stack_current(NATIVE_NEVER)};
+                                       .frame =
+                                           stacks_see_python() ? stack_current(NATIVE_NEVER) : 0};
 
-    if (!created.frame || cupti.cuptiGetGraphNodeId(data->node, &created.node))
+    if (cupti.cuptiGetGraphNodeId(data->node, &created.node))
+        return;
+    nccl_node_write(created.node);
+    if (!created.frame)
         return;
     writer_put(definitions_lock(), SPOOL_ALWAYS, &created, sizeof created, NULL);
     definitions_unlock();

@@ -21,7 +21,8 @@ void graph_structure_free(struct graph_structure *structure);
 /* GRAPH has been instantiated as EXECUTABLE. Calls the driver. */
 void graph_describe(CUgraphExec executable, CUgraph graph);
 
-/* Notes the Python stack at which a node is made, which for a stream capture is its launch's. */
+/* Notes the Python stack at which a node is made, which for a stream capture is its launch's; and
+ * the collective that it runs. */
 void graph_node_created(const CUpti_GraphData *data);
 
 void graph_node_cloned(const CUpti_GraphData *data);

@@ -20,6 +20,7 @@ static void local_free(void *state)
     array_free(&local->streams);
     array_free(&local->ranges);
     array_free(&local->range_texts);
+    array_free(&local->nccl_calls);
     free(local);
 }
 

@@ -4,6 +4,7 @@
 #include "base/array.h"
 #include "base/map.h"
 #include "base/number.h"
+#include "record/inject/nccl.h"
 #include "record/inject/writer.h"
 
 /* A pushed NVTX range. Its text is in `range_texts`. */
@@ -18,6 +19,7 @@ struct local {
     struct writer writer;
     uint32_t window; /* the latest in which it wrote */
     bool busy;       /* inside the recorder, whose own driver calls are not the program's */
+    uint32_t own_correlation; /* of the latest of those that was seen */
 
     /* The call in progress, and what the next one written has to account for. */
     uint32_t correlation, stack, own_ns, skipped;
@@ -35,6 +37,10 @@ struct local {
     ARRAY(struct open_range) ranges; /* by id */
     ARRAY(char) range_texts;
     uint64_t written_range; /* the latest whose beginning it has put into this window */
+
+    /* The calls to NCCL whose kernels are yet to be launched, and whether that lacks some. */
+    ARRAY(struct nccl_call) nccl_calls;
+    bool nccl_calls_lost;
 
     bool marks_ranges; /* it has opened one that a rule names */
 };

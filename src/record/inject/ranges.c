@@ -9,10 +9,12 @@
 #include "base/time.h"
 #include "record/inject/local.h"
 #include "record/inject/matcher.h"
+#include "record/inject/nccl.h"
 #include "record/inject/step_trigger.h"
 #include "record/inject/window.h"
 
 int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t export_table_get);
+int InitializeInjectionNvtxExtension(struct nvtx_extension *extension);
 
 enum {
     DEPTH_LIMIT = 1024, /* for a program that pushes and never pops */
@@ -25,6 +27,7 @@ struct narrowed {
 
 static _Atomic uint64_t latest_id;
 static _Atomic uint64_t written_id; /* the latest when a beginning was last written */
+static _Thread_local bool nccl_muted;
 
 /* To UTF-8, whatever the program's locale. */
 static const char *narrow(struct narrowed *out, const wchar_t *wide)
@@ -162,9 +165,52 @@ int ranges_pop(const void *domain)
     return -1;
 }
 
+void ranges_mute(bool muted)
+{
+    nccl_muted = muted;
+}
+
+/* See domain_create(). */
+static bool is_nccls(nvtxDomainHandle_t domain)
+{
+    return domain && !strcmp((const char *)domain, "NCCL");
+}
+
+static int payload_pop(nvtxDomainHandle_t domain, const struct payload_data *data, size_t count)
+{
+    if (is_nccls(domain) && nccl_muted)
+        return NVTX_NO_PUSH_POP_TRACKING;
+    if (is_nccls(domain))
+        nccl_range_end(count ? data : NULL);
+    return ranges_pop(domain);
+}
+
+/* Its name would be in a payload. It is kept so that its pop ends no other range. */
+static int payload_push(nvtxDomainHandle_t domain, const struct payload_data *data, size_t count)
+{
+    if (is_nccls(domain))
+        nccl_range_begin(NULL, count ? data : NULL);
+    return ranges_push(domain, NULL);
+}
+
+static uint64_t schema_register(nvtxDomainHandle_t domain, const struct payload_schema *schema)
+{
+    if (schema && is_nccls(domain))
+        nccl_schema_add(schema);
+    return schema ? schema->id : 0;
+}
+
 static int domain_pop(nvtxDomainHandle_t domain)
 {
-    return ranges_pop(domain);
+    return payload_pop(domain, NULL, 0);
+}
+
+/* The count of extended payloads stands in a field that is otherwise unused. */
+static const struct payload_data *payload_of(const nvtxEventAttributes_t *attributes)
+{
+    return attributes && attributes->payloadType == PAYLOAD_TYPE_EXTENDED && attributes->reserved0
+               ? (const struct payload_data *)(uintptr_t)attributes->payload.ullValue
+               : NULL;
 }
 
 static int pop(void)
@@ -175,8 +221,13 @@ static int pop(void)
 static int domain_push(nvtxDomainHandle_t domain, const nvtxEventAttributes_t *attributes)
 {
     struct narrowed room;
+    const char *text = message_of(&room, attributes);
 
-    return ranges_push(domain, message_of(&room, attributes));
+    if (is_nccls(domain) && nccl_muted)
+        return NVTX_NO_PUSH_POP_TRACKING;
+    if (is_nccls(domain))
+        nccl_range_begin(text, payload_of(attributes));
+    return ranges_push(domain, text);
 }
 
 static int push(const nvtxEventAttributes_t *attributes)
@@ -299,4 +350,16 @@ int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t export_table_get)
             *table[hooks[i].id] = hooks[i].function;
     }
     return callbacks != NULL;
+}
+
+/* The same for each extension that a library uses. NVTX disables the functions that are not set. */
+int InitializeInjectionNvtxExtension(struct nvtx_extension *extension)
+{
+    if (extension->module == EXTENSION_PAYLOADS && extension->segment_count &&
+        extension->segments->slot_count > SLOT_RANGE_POP) {
+        extension->segments->slots[SLOT_SCHEMA_REGISTER] = (intptr_t)schema_register;
+        extension->segments->slots[SLOT_RANGE_PUSH] = (intptr_t)payload_push;
+        extension->segments->slots[SLOT_RANGE_POP] = (intptr_t)payload_pop;
+    }
+    return 1;
 }

@@ -14,7 +14,8 @@
      X(&(manifest)->capture->blobs) && X(&(manifest)->capture->modules) &&                         \
      X(&(manifest)->capture->functions) && X(&(manifest)->capture->regions) &&                     \
      X(&(manifest)->capture->captured_ops) && X(&(manifest)->capture->bytes) &&                    \
-     X(&(manifest)->capture->checkpoints) && X(&(manifest)->capture->host_accesses))
+     X(&(manifest)->capture->checkpoints) && X(&(manifest)->capture->host_accesses) &&             \
+     X(&(manifest)->capture->collective_buffers))
 
 struct heading {
     int64_t from_ns, until_ns, pid, name_count;

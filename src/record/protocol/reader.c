@@ -84,6 +84,8 @@ static bool record_is_sound(const struct spool_record *record, size_t room)
         [SPOOL_OP] = {sizeof(struct spool_op), false},
         [SPOOL_RANGE_BEGIN] = {sizeof(struct spool_range), true},
         [SPOOL_RANGE_END] = {sizeof(struct spool_range), false},
+        [SPOOL_COLLECTIVE] = {sizeof(struct spool_collective), false},
+        [SPOOL_OWN_CALL] = {sizeof(struct spool_own_call), false},
         [SPOOL_STEP] = {sizeof(struct spool_step), false},
         [SPOOL_FRAME] = {sizeof(struct spool_frame), false},
         [SPOOL_SAMPLE] = {sizeof(struct spool_sample), false},

@@ -78,6 +78,8 @@ enum spool_type {
     SPOOL_SAMPLE,
     SPOOL_NODE_STACK,
     SPOOL_STEP,
+    SPOOL_COLLECTIVE,
+    SPOOL_OWN_CALL,
     SPOOL_TYPES
 };
 
@@ -226,6 +228,25 @@ struct spool_op {
     };
     uint16_t channel;
     uint8_t kind, direction, shape_flags;
+};
+
+/* What NCCL said of the kernel that has `correlation`, or of those of a graph's `node`. */
+struct spool_collective {
+    struct spool_record record;
+    uint32_t correlation;
+    uint64_t node;
+    uint64_t communicator;    /* a hash */
+    int64_t bytes;            /* as in struct collective, like `ranks` and `kind` */
+    uint32_t sequence;        /* the same on all its ranks; 0 if there is no such number */
+    int32_t sender, receiver; /* in the communicator, for a transfer with one peer; else -1 */
+    uint32_t ranks;
+    uint8_t kind;
+};
+
+/* The recorder launched an op on a stream of the program's. */
+struct spool_own_call {
+    struct spool_record record;
+    uint32_t correlation;
 };
 
 /* A range's end may come from another thread, or never. */

@@ -70,15 +70,18 @@ static int real_launch(const struct executor *executor, const struct open_contex
                : loaded_capture_launch(site->loaded, work->captured_op, stream, options, err);
 }
 
+/* A collective's results come before its stand-in, whose end is timed. In a verification they come
+ * after it, so that an op which does not wait for them goes wrong. */
 static int task_launch(const struct executor *executor, const struct planned_launch *launch,
                        CUstream stream, bool captured, struct error *err)
 {
     const struct open_context *site = &executor->sites[launch->context];
     bool stands_in = launch->work.kind == WORK_STAND_IN;
+    bool delivers_last = stands_in && launch->work.real && executor->checker.state;
 
     if ((launch->work.stall_ns &&
          delay_launch(site->gpu.delay, stream, launch->work.stall_ns, err)) ||
-        (launch->work.real
+        (launch->work.real && !delivers_last
              ? real_launch(executor, site, &launch->work, stream, err)
              : !stands_in && gpu_context_transfer(&site->gpu, stream, &launch->work, err)))
         return -1;
@@ -95,8 +98,10 @@ static int task_launch(const struct executor *executor, const struct planned_lau
         .patience_ns = executor->plan->patience_ns + COLLECTIVE_GRACE_NS,
     };
 
-    return gpu_context_stand_in(&site->gpu, stream, stands_in ? &launch->work : &WORK_MARKER,
-                                arguments, err);
+    if (gpu_context_stand_in(&site->gpu, stream, stands_in ? &launch->work : &WORK_MARKER,
+                             arguments, err))
+        return -1;
+    return delivers_last ? real_launch(executor, site, &launch->work, stream, err) : 0;
 }
 
 /* The context in which COMMAND is called; NONE if it calls nothing. */
@@ -308,7 +313,7 @@ static void issuer_add(struct executor *executor, uint32_t thread, uint32_t *fee
     const struct plan *plan = executor->plan;
     struct issuer issuer = {
         .pacer = {plan, executor->shm, &executor->interpreter, thread, action_issue,
-                  streams_are_idle, memory_restore},
+                  streams_are_idle, memory_restore, .has_gil = false},
         .executor = executor,
     };
 

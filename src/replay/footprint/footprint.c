@@ -46,7 +46,11 @@ static void captured_op_add(mem_access_array *mem_accesses, const struct capture
 {
     const struct captured_op *captured_op = &capture->captured_ops.items[index];
 
-    if (captured_op->kind == CAPTURED_OP_KERNEL)
+    collective_buffer_each (buffer, capture, index)
+        array_push(mem_accesses,
+                   (struct mem_access){buffer->address, buffer->size_bytes, index,
+                                       buffer->data == NONE ? ACCESS_READ : ACCESS_WRITE, true});
+    if (captured_op->kind == CAPTURED_OP_KERNEL || captured_op->kind == CAPTURED_OP_COLLECTIVE)
         return;
     if (captured_op->kind == CAPTURED_OP_OPAQUE)
         mem_accesses_add_arguments(mem_accesses, capture, index, ACCESS_READ | ACCESS_WRITE);
@@ -78,8 +82,8 @@ static void readers_add(mem_access_array *mem_accesses, const struct capture *ca
     }
 }
 
-/* Appends the accesses of copies, sets and opaque captured ops, and the kernels' reads of the
- * constant memory that those write. */
+/* Appends the accesses of all captured ops but kernels, and the kernels' reads of the constant
+ * memory that those write. */
 static void mem_accesses_deduce(mem_access_array *mem_accesses, const struct capture *capture,
                                 const struct code *code)
 {

@@ -168,11 +168,14 @@ static void captured_ops_bind(struct binding *bindings, const struct graph *grap
     uint32_t end = mode == KERNEL_MODE_FIRST_STEP ? first_step_end(trace, steps) : NONE;
 
     array_each (task, &graph->tasks) {
-        uint32_t index = task->op == NONE || task->flags & TASK_SCALED ? NONE : matches[task->op];
+        uint32_t index = task->op == NONE ? NONE : matches[task->op];
         const struct captured_op *captured_op =
             index >= end ? NULL : &trace->capture->captured_ops.items[index];
 
+        /* A collective's stand-in can take any time. */
         if (captured_op && captured_op->kind != CAPTURED_OP_OPAQUE &&
+            (!(task->flags & TASK_SCALED) ||
+             (captured_op->kind == CAPTURED_OP_COLLECTIVE && !(task->flags & TASK_FUSED))) &&
             (captured_op->op == task->op || steps[trace->ops.items[task->op].step].repetition))
             bindings[array_index(&graph->tasks, task)].captured_op = index;
     }

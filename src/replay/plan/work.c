@@ -2,6 +2,7 @@
 
 #include "base/number.h"
 #include "base/time.h"
+#include "trace/capture/capture.h"
 
 enum {
     /* A grid of more or shorter waves runs as fewer, longer ones: the time from one wave to the
@@ -83,15 +84,35 @@ struct work work_of(const struct graph *graph, const struct task *task, struct t
     return work;
 }
 
+/* The time that it takes to deliver what the collective CAPTURED_OP received. */
+static int64_t delivery_ns(const struct capture *capture, uint32_t captured_op,
+                           const struct gpu_costs *costs)
+{
+    int64_t total_ns = 0;
+
+    collective_buffer_each (buffer, capture, captured_op)
+        if (buffer->data != NONE)
+            total_ns += work_transfer_ns(
+                &(struct work){.kind = WORK_DEVICE_COPY, .bytes = buffer->size_bytes}, costs);
+    return total_ns;
+}
+
 struct work work_of_captured_op(const struct graph *graph, const struct task *task,
                                 uint32_t captured_op, struct task_timing timing, bool in_graph,
                                 const struct gpu_costs *costs)
 {
+    if (captured_op == NONE)
+        return work_of(graph, task, timing, in_graph, costs);
+
+    const struct capture *capture = graph->trace->capture;
+    bool collective = capture->captured_ops.items[captured_op].kind == CAPTURED_OP_COLLECTIVE;
+
+    if (collective)
+        timing.duration_ns = MAX(timing.duration_ns - delivery_ns(capture, captured_op, costs), 0);
+
     struct work work = work_of(graph, task, timing, in_graph, costs);
 
-    if (captured_op == NONE)
-        return work;
-    if (work.kind == WORK_STAND_IN) {
+    if (work.kind == WORK_STAND_IN && !collective) {
         work.kind = WORK_OTHER;
         work.hold_ns = timing.duration_ns;
     }

@@ -40,6 +40,13 @@ static const struct op *captured_op_op(const struct verify_state *state, uint32_
     return &state->trace->ops.items[state->trace->capture->captured_ops.items[captured_op].op];
 }
 
+/* Whether CAPTURED_OP is a collective whose results are delivered. */
+static bool is_delivered(const struct verify_state *state, uint32_t captured_op)
+{
+    return state->real[captured_op] &&
+           state->trace->capture->captured_ops.items[captured_op].kind == CAPTURED_OP_COLLECTIVE;
+}
+
 static bool mem_access_overwrites(const struct mem_access *mem_access)
 {
     return mem_access->exact && mem_access->access == ACCESS_WRITE;
@@ -346,6 +353,10 @@ static void captured_op_taint(struct taint_walk *walk, uint32_t captured_op)
              (state->nondeterministic[captured_op] ? TAINT_VARIES : 0) |
              (state->real[captured_op] ? 0 : TAINT_STAND_IN);
 
+    /* Its results are the program's, whatever it reads. */
+    if (is_delivered(state, captured_op))
+        flags = flags & (TAINTS | AFTER_ATOMICS) ? READS_TAINT : 0;
+
     uint8_t substitution = substitution_choose(walk, captured_op, flags);
 
     if (walk->differs) {
@@ -439,7 +450,8 @@ static bool is_poisoned_late(const struct verify_state *state, const struct veri
 
 static bool has_hashed_inputs(const struct verify_state *state, uint32_t captured_op)
 {
-    return state->flags[captured_op] & SUBSTITUTES && !(state->flags[captured_op] & READS_TAINT);
+    return (state->flags[captured_op] & SUBSTITUTES || is_delivered(state, captured_op)) &&
+           !(state->flags[captured_op] & READS_TAINT);
 }
 
 /* Inputs are hashed again after the op, as another may have overwritten them while it ran. */
@@ -564,6 +576,10 @@ static void range_judge(struct verification *verification, uint32_t *blamed,
                              ? finding->differing_bytes
                              : (finding->hash != state->serial[index].hash) * range->size_bytes;
 
+    if (is_delivered(state, range->writer) && !differing) {
+        verification->received_bytes += range->size_bytes;
+        return;
+    }
     verification->written_bytes += range->size_bytes;
     if (flags & TAINT_STAND_IN) {
         verification->stand_in_bytes += range->size_bytes;
@@ -584,7 +600,8 @@ static void range_judge(struct verification *verification, uint32_t *blamed,
     }
 }
 
-/* An op that read wrong bytes would have left wrong ones, had those not been substituted. */
+/* An op that read wrong bytes would have left wrong ones, had those not been substituted. A
+ * collective would have sent them. */
 static void inputs_judge(struct verification *verification, uint32_t *blamed,
                          const struct verify_state *state, uint32_t captured_op)
 {
@@ -592,7 +609,8 @@ static void inputs_judge(struct verification *verification, uint32_t *blamed,
         state->serial_inputs[captured_op] == state->scheduled_inputs[captured_op])
         return;
     mem_accesses_each (mem_access, state->trace->capture, captured_op, captured_op + 1) {
-        if (!mem_access_writes(mem_access))
+        if (!(is_delivered(state, captured_op) ? mem_access_reads(mem_access)
+                                               : mem_access_writes(mem_access)))
             continue;
         verification->inputs_differ |= captured_op < *blamed;
         verification->differing_bytes += mem_access->size_bytes;

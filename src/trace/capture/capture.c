@@ -3,7 +3,7 @@
 #include "base/number.h"
 
 const char *const region_kind_names[] = {"device", "pinned", "global", "foreign"};
-const char *const captured_op_kind_names[] = {"kernel", "copy", "set", "opaque"};
+const char *const captured_op_kind_names[] = {"kernel", "copy", "set", "opaque", "collective"};
 const char *const access_names[] = {"read", "write", "atomic"};
 
 void capture_free(struct capture *capture)
@@ -22,6 +22,7 @@ void capture_free(struct capture *capture)
     array_free(&capture->bytes);
     array_free(&capture->frames);
     array_free(&capture->checkpoints);
+    array_free(&capture->collective_buffers);
     array_free(&capture->host_accesses);
     array_free(&capture->mem_accesses);
     free(capture);
@@ -73,6 +74,12 @@ uint32_t capture_first_checkpoint(const struct capture *capture, uint32_t captur
 {
     return LEADING(capture->checkpoints.count,
                    capture->checkpoints.items[at].captured_op < captured_op);
+}
+
+uint32_t capture_first_collective_buffer(const struct capture *capture, uint32_t captured_op)
+{
+    return LEADING(capture->collective_buffers.count,
+                   capture->collective_buffers.items[at].captured_op < captured_op);
 }
 
 int64_t captured_op_extent_bytes(const struct captured_op *captured_op, const struct place *place)

@@ -76,7 +76,8 @@ enum captured_op_kind {
     CAPTURED_OP_KERNEL,
     CAPTURED_OP_COPY,
     CAPTURED_OP_SET,
-    CAPTURED_OP_OPAQUE, /* cannot be run for real; it keeps the fields that are known */
+    CAPTURED_OP_OPAQUE,     /* cannot be run for real; it keeps the fields that are known */
+    CAPTURED_OP_COLLECTIVE, /* a replay delivers what it received: see collective_buffer */
     CAPTURED_OP_KINDS
 };
 
@@ -155,6 +156,14 @@ struct checkpoint {
     uint32_t captured_op, blob;
 };
 
+/* Device memory that a collective read or wrote. */
+struct collective_buffer {
+    uint64_t address;
+    int64_t size_bytes;
+    uint32_t captured_op;
+    uint32_t data; /* blob: what it left there; NONE for a buffer that it read */
+};
+
 enum chunk_home {
     CHUNKS_IN_TRACE,
     CHUNKS_IN_SPOOL,
@@ -176,8 +185,9 @@ struct capture {
     ARRAY(uint8_t) bytes;
     ARRAY(struct frame)
     frames; /* by captured op, each from the inside out; none without --stacks */
-    ARRAY(struct checkpoint) checkpoints; /* by captured op, then by address */
-    host_access_array host_accesses;      /* by captured op, then by time */
+    ARRAY(struct checkpoint) checkpoints;               /* by captured op, then by address */
+    ARRAY(struct collective_buffer) collective_buffers; /* by captured op */
+    host_access_array host_accesses;                    /* by captured op, then by time */
 
     bool has_footprints;
     ARRAY(struct mem_access)
@@ -207,9 +217,25 @@ uint32_t capture_region_at(const struct capture *capture, uint64_t address);
  * O(log accesses). */
 uint32_t capture_first_mem_access(const struct capture *capture, uint32_t captured_op);
 
-/* The same for its frames, and for its checkpoints. */
+/* The same for its frames, its checkpoints, and its buffers if it is a collective. */
 uint32_t capture_first_frame(const struct capture *capture, uint32_t captured_op);
 uint32_t capture_first_checkpoint(const struct capture *capture, uint32_t captured_op);
+uint32_t capture_first_collective_buffer(const struct capture *capture, uint32_t captured_op);
+
+/* Declares BUFFER, which visits those of the captured op at INDEX. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): a declared name takes none */
+#define collective_buffer_each(buffer, capture, index)                                             \
+    for (const struct collective_buffer *buffer =                                                  \
+             (capture)->collective_buffers.count                                                   \
+                 ? (capture)->collective_buffers.items +                                           \
+                       capture_first_collective_buffer(capture, index)                             \
+                 : NULL;                                                                           \
+         buffer &&                                                                                 \
+         array_index(&(capture)->collective_buffers, buffer) <                                     \
+             (capture)->collective_buffers.count &&                                                \
+         buffer->captured_op == (index);                                                           \
+         buffer++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Compares two ops of TRACE by the order of their captured ops. */
 int capture_op_compare(const struct trace *trace, uint32_t left, uint32_t right);

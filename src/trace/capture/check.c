@@ -138,6 +138,8 @@ static bool row_captured_op(const struct trace *trace, const struct captured_op 
         return false;
     if (captured_op->kind == CAPTURED_OP_OPAQUE)
         return true;
+    if (captured_op->kind == CAPTURED_OP_COLLECTIVE)
+        return ops[captured_op->op].kind == OP_KERNEL;
     return captured_op->kind == CAPTURED_OP_KERNEL
                ? captured_op->function < capture->functions.count &&
                      ops[captured_op->op].kind == OP_KERNEL
@@ -166,6 +168,20 @@ static bool row_checkpoint(const struct trace *trace, const struct checkpoint *c
            checkpoint[-1].captured_op < checkpoint->captured_op ||
            (checkpoint[-1].captured_op == checkpoint->captured_op &&
             checkpoint[-1].address < checkpoint->address);
+}
+
+static bool row_collective_buffer(const struct trace *trace, const struct collective_buffer *buffer)
+{
+    const struct capture *capture = trace->capture;
+    uint32_t region = capture_region_at(capture, buffer->address);
+
+    return is_range(buffer->address, buffer->size_bytes) && region != NONE &&
+           capture->regions.items[region].kind == REGION_DEVICE &&
+           buffer->captured_op < capture->captured_ops.count &&
+           capture->captured_ops.items[buffer->captured_op].kind == CAPTURED_OP_COLLECTIVE &&
+           (buffer->data == NONE || is_blob_of(capture, buffer->data, buffer->size_bytes)) &&
+           (buffer == capture->collective_buffers.items ||
+            buffer[-1].captured_op <= buffer->captured_op);
 }
 
 static bool row_mem_access(const struct trace *trace, const struct mem_access *mem_access)
@@ -211,6 +227,7 @@ int capture_check(const struct trace *trace, struct error *err)
     CHECK_ROWS(captured_op, captured_ops)
     CHECK_ROWS(frame, frames)
     CHECK_ROWS(checkpoint, checkpoints)
+    CHECK_ROWS(collective_buffer, collective_buffers)
     CHECK_ROWS(mem_access, mem_accesses)
     CHECK_ROWS(host_access, host_accesses)
     return trace->capture->captured_ops.count ? 0 : error_set(err, STATUS_INPUT, "it has no ops");

@@ -120,6 +120,13 @@ static const struct column host_access_columns[] = {
     FIELD(host_access, stack, INDEX),
 };
 
+static const struct column collective_buffer_columns[] = {
+    STORED_ADDED(collective_buffer, address, I64),
+    FIELD(collective_buffer, size_bytes, I64),
+    NAMED("deed", collective_buffer, captured_op, U32),
+    FIELD(collective_buffer, data, INDEX),
+};
+
 static const struct column free_columns[] = {
     FIELD(free, region, U32),
     FIELD(free, time_ns, I64),
@@ -136,6 +143,7 @@ static const struct stored_table capture_tables[] = {
     NAMED_TABLE("stored_deed", captured_op, captured_ops, captured_op_columns),
     TABLE(frame, frames),
     TABLE(host_access, host_accesses),
+    TABLE(collective_buffer, collective_buffers),
     {0},
 };
 

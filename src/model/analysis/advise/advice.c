@@ -22,10 +22,11 @@ enum {
 };
 
 const char *const idea_kind_names[] = {
-    "graph",      "more_streams", "spread",        "fewer_streams", "queues",
-    "drop_sync",  "pin",          "faster_host",   "faster_range",  "faster_site",
-    "load_ahead", "fuse",         "faster_kernel", "faster_copy",   "faster_communication",
-    "balance",    "together"};
+    "graph",         "more_streams",  "spread",      "own_stream",
+    "fewer_streams", "queues",        "drop_sync",   "pin",
+    "faster_host",   "faster_range",  "faster_site", "load_ahead",
+    "fuse",          "faster_kernel", "faster_copy", "faster_communication",
+    "balance",       "together"};
 
 struct screening {
     const struct model *model;

@@ -8,6 +8,7 @@ enum idea_kind {
     IDEA_GRAPH,
     IDEA_MORE_STREAMS,  /* `count` of them, for the instances of `range` if that is not NONE */
     IDEA_SPREAD,        /* `count` streams in all, filled as the footprints allow */
+    IDEA_OWN_STREAM,    /* collectives run beside what does not need them */
     IDEA_FEWER_STREAMS, /* `count` of them */
     IDEA_QUEUES,        /* `count` of them */
     IDEA_DROP_SYNC,     /* the calls `name` in `range` at `site`; NONE for any */

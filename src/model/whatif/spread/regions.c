@@ -34,7 +34,8 @@ static uint32_t captured_op_of(const struct region_pass *pass, const struct comm
     bool may_block =
         task_shape(graph, task)->flags & SHAPE_PAGEABLE && !(task->flags & TASK_PINNED);
 
-    if (captured_op->kind == CAPTURED_OP_OPAQUE || may_block)
+    if (captured_op->kind == CAPTURED_OP_OPAQUE || captured_op->kind == CAPTURED_OP_COLLECTIVE ||
+        may_block)
         return NONE;
     return (pass->learns ? captured_op->op == task->op
                          : pass->regions->of_captured_ops[index] != NONE)

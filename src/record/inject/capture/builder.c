@@ -4,11 +4,12 @@
 
 #include "base/number.h"
 #include "base/text.h"
+#include "record/inject/capture/collectives.h"
 #include "record/inject/capture/snapshot.h"
 #include "record/inject/delays.h"
 #include "record/inject/streams.h"
 
-#define OPAQUE_COLLECTIVE "collectives"
+#define OPAQUE_COLLECTIVE "collectives whose results were not saved"
 #define OPAQUE_CODE "kernels whose code was not seen"
 #define OPAQUE_FOREIGN "ops on managed memory, or on that of another process or GPU"
 #define OPAQUE_UNSEEN "copies and sets of memory whose allocation was not seen"
@@ -133,7 +134,7 @@ static bool is_foreign(const struct capture_builder *builder, const struct alloc
 }
 
 static int kernel_add(struct capture_builder *builder, const struct launch_params *params,
-                      struct captured_op *captured_op, bool run, struct error *err)
+                      struct captured_op *captured_op, CUstream stream, bool run, struct error *err)
 {
     struct capture *capture = builder->manifest.capture;
     const char *name = kernel_name(params->kernel);
@@ -154,6 +155,8 @@ static int kernel_add(struct capture_builder *builder, const struct launch_param
     }
     if (name && (text_matches("*nccl*Kernel*", name) || strstr(name, "nvshmem"))) {
         builder->has_collectives = true;
+        if (collective_note(builder, captured_op->serial, stream, err))
+            return -1;
         return captured_op_obscure(capture, captured_op, OPAQUE_COLLECTIVE, err);
     }
     if (foreign)
@@ -324,7 +327,8 @@ int capture_builder_add(struct capture_builder *builder, const struct launch_par
     captured_op.kind = params->kind;
     captured_op.serial = capture->captured_ops.count;
     tag.correlation = correlation;
-    if (captured_op.kind == CAPTURED_OP_KERNEL ? kernel_add(builder, params, &captured_op, run, err)
+    if (captured_op.kind == CAPTURED_OP_KERNEL
+            ? kernel_add(builder, params, &captured_op, stream, run, err)
         : captured_op.kind == CAPTURED_OP_COPY
             ? copy_add(builder, &params->copy, &captured_op, correlation, stream, err)
         : captured_op.kind == CAPTURED_OP_SET
@@ -371,8 +375,9 @@ static int regions_add(struct capture_builder *builder, const allocation_array *
             continue;
         if ((!pinned || allocation->written) &&
             (chunk_writer_export(&allocation->before, capture, &builder->chunks, &region.before) ||
-             chunk_writer_export(&allocation->after, capture, &builder->chunks,
-                                 region.freed_ns ? &region.at_free : &region.after)))
+             (!allocation->nccls &&
+              chunk_writer_export(&allocation->after, capture, &builder->chunks,
+                                  region.freed_ns ? &region.at_free : &region.after))))
             return -1;
         if (array_try_push(&capture->regions, region))
             return -1;

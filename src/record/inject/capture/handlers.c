@@ -9,6 +9,7 @@
 #include "record/inject/capture/session.h"
 #include "record/inject/capture/snapshot.h"
 #include "record/inject/delays.h"
+#include "record/inject/nccl.h"
 #include "record/inject/streams.h"
 #include "record/inject/window.h"
 
@@ -20,8 +21,9 @@ static struct map imports;
 static int allocation_add(const struct callback_data *seen, uint64_t address, size_t size,
                           enum region_kind kind)
 {
-    return memory_add(&session.memory, (struct allocation){address, (int64_t)size,
-                                                           seen->data->context, .kind = kind});
+    return memory_add(&session.memory,
+                      (struct allocation){address, (int64_t)size, seen->data->context, .kind = kind,
+                                          .nccls = nccl_is_allocating()});
 }
 
 static int device_allocated(const struct callback_data *seen)
@@ -87,7 +89,8 @@ static int range_mapped(const struct callback_data *seen)
     return memory_add(&session.memory,
                       (struct allocation){call->ptr, (int64_t)call->size, seen->data->context,
                                           .kind = imported ? REGION_FOREIGN : REGION_DEVICE,
-                                          .outlives_context = true, .mapped = true});
+                                          .outlives_context = true, .mapped = true,
+                                          .nccls = nccl_is_allocating()});
 }
 
 /* What a program frees in a capture is part of what its steps wrote, so it is saved first. The work
@@ -207,7 +210,8 @@ static int pooled_add(const struct callback_data *seen, CUstream handle)
     pool_allocated(seen->local, seen->data, stream, *call->dptr, (int64_t)call->bytesize);
     return memory_add(&session.memory,
                       (struct allocation){*call->dptr, (int64_t)call->bytesize, seen->data->context,
-                                          .kind = REGION_DEVICE, .outlives_context = true});
+                                          .kind = REGION_DEVICE, .outlives_context = true,
+                                          .nccls = nccl_is_allocating()});
 }
 
 static int pooled_allocated(const struct callback_data *seen)

@@ -13,6 +13,7 @@ struct allocation {
     bool mapped;           /* by cuMemMap(), which gives no access yet */
     bool registered;       /* pinned memory that the program allocated itself */
     bool unwritable;       /* and that may be mapped read-only, or be a device's */
+    bool nccls; /* NCCL's own, whose changes no replay repeats, so that it has no `after` */
 
     /* During a capture. */
     bool used, written; /* of pinned memory: a captured op names it; one that may write it does */

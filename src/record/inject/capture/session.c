@@ -6,6 +6,7 @@
 
 #include "base/time.h"
 #include "record/inject/capture/code.h"
+#include "record/inject/capture/collectives.h"
 #include "record/inject/capture/host_watch.h"
 #include "record/inject/capture/snapshot.h"
 #include "record/inject/files.h"
@@ -117,6 +118,7 @@ void session_dismiss(void)
 static void session_clear(void)
 {
     host_watch_end();
+    collectives_close(&session.builder, false, NULL);
     capture_builder_free(&session.builder);
     memory_settle(&session.memory);
 }
@@ -250,7 +252,8 @@ void session_end(bool snapshot)
         error_memory(err);
     if (!pause_begin(&pause, context, err)) {
         uploads_check(&builder->uploads, builder->manifest.capture, pause.start_ns);
-        if (!context || !snapshot_all(&session.memory, SNAPSHOT_AFTER, context, err)) {
+        if (!context || (!collectives_close(builder, true, err) &&
+                         !snapshot_all(&session.memory, SNAPSHOT_AFTER, context, err))) {
             builder->manifest.until_ns = time_wall_ns();
             capture_builder_close(builder, path, err);
         }
