@@ -238,8 +238,7 @@ static void rerun_end(struct rerun *rerun, uint32_t stream)
 
 static void rerun_loop(struct rerun *rerun)
 {
-    while (rerun->timers.count) {
-        struct timer_event next = rerun->timers.heap[0];
+    for (struct timer_event next; (next = event_queue_next(&rerun->timers)).time_ns != NEVER;) {
         uint32_t gpu = next.timer;
 
         if (next.timer < rerun->first_end) {

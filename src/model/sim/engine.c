@@ -211,9 +211,7 @@ static int event_loop(struct sim *sim, struct error *err)
 {
     uint32_t first_stream = sim_stream_timer(sim, 0), first_thread = sim_thread_timer(sim, 0);
 
-    while (sim->timers.count) {
-        struct timer_event next = sim->timers.heap[0];
-
+    for (struct timer_event next; (next = event_queue_next(&sim->timers)).time_ns != NEVER;) {
         if (next.time_ns > TRACE_TIME_LIMIT_NS)
             return error_set(err, STATUS_INPUT, "this schedule would run for over three years");
         assert(next.time_ns >= sim->now_ns);

@@ -4,8 +4,13 @@
 
 struct event_queue event_queue_new(size_t timers)
 {
-    return (struct event_queue){.heap = zeroed_new(timers, sizeof(struct timer_event)),
+    struct event_queue queue = {.first_ns = NEVER,
+                                .heap = zeroed_new(timers + 1, sizeof(struct timer_event)),
                                 .positions = indexes_new(timers)};
+
+    for (size_t i = 0; i <= timers; i++)
+        queue.heap[i].time_ns = NEVER;
+    return queue;
 }
 
 void event_queue_free(struct event_queue *queue)
@@ -34,8 +39,7 @@ static void heap_sift(struct event_queue *queue, size_t at, struct timer_event e
     for (; at && is_earlier(event, heap[(at - 1) / 2]); at = (at - 1) / 2)
         heap_put(queue, at, heap[(at - 1) / 2]);
     for (size_t child; (child = 2 * at + 1) < queue->count; at = child) {
-        if (child + 1 < queue->count)
-            child += is_earlier(heap[child + 1], heap[child]);
+        child += is_earlier(heap[child + 1], heap[child]);
         if (!is_earlier(heap[child], event))
             break;
         heap_put(queue, at, heap[child]);
@@ -43,7 +47,7 @@ static void heap_sift(struct event_queue *queue, size_t at, struct timer_event e
     heap_put(queue, at, event);
 }
 
-void event_queue_set(struct event_queue *queue, uint32_t timer, int64_t time_ns)
+void event_queue_set_in_heap(struct event_queue *queue, uint32_t timer, int64_t time_ns)
 {
     uint32_t at = queue->positions[timer];
 
@@ -52,8 +56,11 @@ void event_queue_set(struct event_queue *queue, uint32_t timer, int64_t time_ns)
     if (time_ns != NEVER) {
         heap_sift(queue, at == NONE ? queue->count++ : at, (struct timer_event){time_ns, timer});
     } else if (at != NONE) {
+        struct timer_event last = queue->heap[--queue->count];
+
+        queue->heap[queue->count].time_ns = NEVER;
         queue->positions[timer] = NONE;
-        if (at != --queue->count)
-            heap_sift(queue, at, queue->heap[queue->count]);
+        if (at != queue->count)
+            heap_sift(queue, at, last);
     }
 }
