@@ -92,7 +92,17 @@ int64_t timeset_length(const timeset *set)
 
 int64_t timeset_within(const timeset *set, int64_t start_ns, int64_t end_ns)
 {
-    return start_ns < end_ns ? timeset_before(set, end_ns) - timeset_before(set, start_ns) : 0;
+    if (start_ns >= end_ns || !set->count)
+        return 0;
+
+    /* Most intervals that are asked about reach no further than one of the set's. */
+    const struct timeset_interval *first =
+        &set->items[LEADING(set->count - 1, set->items[at].end_ns <= start_ns)];
+    int64_t from_ns = CLAMP(start_ns, first->start_ns, first->end_ns);
+
+    if (end_ns <= first->end_ns)
+        return MAX(end_ns, from_ns) - from_ns;
+    return timeset_before(set, end_ns) - first->before_ns - (from_ns - first->start_ns);
 }
 
 int64_t timeset_common(const timeset *a, const timeset *b)

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "cli/common/text_output.h"
 #include "cli/common/whatif_args.h"
+#include "model/whatif/predict.h"
 #include "report/advice.h"
 
 enum {
@@ -13,6 +14,7 @@ struct advise_args {
     struct whatif_args whatif;
     struct recording recording;
     bool replay;
+    struct advice advice;
 };
 
 static const struct argp_option options[] = {
@@ -114,15 +116,32 @@ static void footprints_try(struct input *input)
                      err.text);
 }
 
-static int advice_give(struct advise_args *arguments, struct advice *advice, struct error *err)
+static int advice_ask(void *context, struct error *err)
+{
+    struct advise_args *arguments = context;
+    struct input *input = &arguments->whatif.input;
+    struct advice *advice = &arguments->advice;
+
+    advice_free(advice);
+    *advice = (struct advice){0};
+    footprints_try(input);
+    if (setting_check_excerpt(&arguments->whatif.setting, input->model, err) ||
+        advice_find(advice, input->model, &arguments->whatif.setting, &input->warnings, err))
+        return -1;
+    array_each (idea, &advice->ideas)
+        if (idea->state != IDEA_REFUSED && setting_check_excerpt(&idea->setting, input->model, err))
+            return -1;
+    return 0;
+}
+
+static int advice_give(struct advise_args *arguments, struct error *err)
 {
     struct whatif_args *whatif = &arguments->whatif;
     struct input *input = &whatif->input;
+    const struct advice *advice = &arguments->advice;
 
-    if (input_load(input, err))
-        return -1;
-    footprints_try(input);
-    if (advice_find(advice, input->model, &whatif->setting, &input->warnings, err) ||
+    input->all_steps |= arguments->replay;
+    if (input_ask(input, advice_ask, arguments, err) ||
         (arguments->replay && advice_confirm(whatif, advice, err)))
         return -1;
 
@@ -147,7 +166,6 @@ static int advice_give(struct advise_args *arguments, struct advice *advice, str
 int cmd_advise(int argc, char **argv, struct error *err)
 {
     struct advise_args arguments = {.whatif = WHATIF_ARGS_BLANK};
-    struct advice advice = {0};
     int rc = recording_parse(&arguments.recording, &argp, argc, argv, &arguments, err)
                  ?: recording_settle(&arguments.recording, err);
 
@@ -155,8 +173,8 @@ int cmd_advise(int argc, char **argv, struct error *err)
         rc = input_record(&arguments.whatif.input, &arguments.recording, RECORDING_PACE_AND_CAPTURE,
                           arguments.whatif.json, err);
     else if (!rc)
-        rc = advice_give(&arguments, &advice, err);
-    advice_free(&advice);
+        rc = advice_give(&arguments, err);
+    advice_free(&arguments.advice);
     whatif_close(&arguments.whatif);
     return rc;
 }

@@ -5,6 +5,7 @@
 #include "base/number.h"
 #include "cli/common/input.h"
 #include "cli/common/text_output.h"
+#include "model/sim/excerpt.h"
 #include "report/breakdown.h"
 
 #define DEFAULT_THRESHOLD 0.05
@@ -81,12 +82,32 @@ static const struct argp argp = {
            "\vExample:\n  weir compare main.sqlite branch.sqlite --threshold 0.03",
 };
 
-static int side_load(struct input *input, struct report_data *data, struct error *err)
+struct side_question {
+    struct input *input;
+    struct report_data *data;
+};
+
+static int side_ask(void *context, struct error *err)
 {
+    const struct side_question *side = context;
     const struct scope_options steady = {0};
 
-    return input_load(input, err)
-               ?: report_data_build(data, input->model, &steady, &input->warnings, err);
+    report_data_free(side->data);
+    return report_data_build(side->data, side->input->model, &steady, &side->input->warnings, err);
+}
+
+/* Where workers are compared, each side's time is accounted for call by call. */
+static int sides_load(struct input inputs[2], struct report_data data[2], struct error *err)
+{
+    if (input_read(&inputs[0], err) || input_read(&inputs[1], err))
+        return -1;
+    for (int side = 0; side < 2; side++) {
+        inputs[side].all_steps |= !trace_has_one_worker(inputs[!side].trace);
+        if (input_ask(&inputs[side], side_ask, &(struct side_question){&inputs[side], &data[side]},
+                      err))
+            return -1;
+    }
+    return 0;
 }
 
 static bool has_warning(const struct input *input, const char *text)
@@ -144,12 +165,12 @@ int cmd_compare(int argc, char **argv, struct error *err)
     struct input inputs[2] = {arguments.common, arguments.common};
     struct report_data data[2] = {0};
     struct warnings warnings = {0};
-    int rc = 0;
 
-    for (int side = 0; !rc && side < 2; side++) {
-        inputs[side].path = arguments.paths[side];
-        rc = side_load(&inputs[side], &data[side], err);
-    }
+    inputs[0].path = arguments.paths[0];
+    inputs[1].path = arguments.paths[1];
+
+    int rc = sides_load(inputs, data, err);
+
     warnings_gather(&warnings, inputs);
     if (!rc)
         rc = comparison_run(&arguments, data, &warnings, err);

@@ -24,6 +24,7 @@ struct report_args {
     struct scope_options scope;
     uint32_t rows;
     bool json;
+    struct report_data data;
 };
 
 static error_t steps_parse(struct scope_options *scope, const char *arg, struct argp_state *state)
@@ -120,29 +121,36 @@ static const struct argp argp = {
         "backward",
 };
 
-static int report_run(struct report_args *arguments, struct report_data *report_data,
-                      struct error *err)
+static int report_data_ask(void *context, struct error *err)
+{
+    struct report_args *arguments = context;
+    struct input *input = &arguments->input;
+
+    report_data_free(&arguments->data);
+    return report_data_build(&arguments->data, input->model, &arguments->scope, &input->warnings,
+                             err);
+}
+
+static int report_run(struct report_args *arguments, struct error *err)
 {
     struct input *input = &arguments->input;
     const struct breakdown_layout layout = {input->path, &arguments->scope, arguments->rows};
 
-    if (input_load(input, err) ||
-        report_data_build(report_data, input->model, &arguments->scope, &input->warnings, err))
+    if (input_ask(input, report_data_ask, arguments, err))
         return -1;
 
     FILE *text = text_output(arguments->json);
 
     if (text)
-        breakdown_print(text, report_data, &layout);
+        breakdown_print(text, &arguments->data, &layout);
     if (arguments->json)
-        breakdown_print_json(stdout, report_data, &layout, &input->warnings);
+        breakdown_print_json(stdout, &arguments->data, &layout, &input->warnings);
     return 0;
 }
 
 int cmd_report(int argc, char **argv, struct error *err)
 {
     struct report_args arguments = {.rows = BREAKDOWN_ROWS};
-    struct report_data report_data = {0};
 
     if (recording_parse(&arguments.recording, &argp, argc, argv, &arguments, err) ||
         recording_settle(&arguments.recording, err))
@@ -151,9 +159,9 @@ int cmd_report(int argc, char **argv, struct error *err)
         return input_record(&arguments.input, &arguments.recording, RECORDING_PACE, arguments.json,
                             err);
 
-    int rc = report_run(&arguments, &report_data, err);
+    int rc = report_run(&arguments, err);
 
-    report_data_free(&report_data);
+    report_data_free(&arguments.data);
     input_close(&arguments.input);
     return rc;
 }

@@ -116,7 +116,7 @@ static void pace_write(struct json *json, const struct breakdown *breakdown)
 {
     const struct time_distribution *steps = &breakdown->steps;
 
-    json_integer(json, "time_ns", timeset_length(&breakdown->scope.time));
+    json_integer(json, "time_ns", breakdown_time_ns(breakdown));
     json_integer(json, "steps", steps->count);
     json_integer(json, "workers", breakdown->scope.workers);
     json_integer(json, "step_ns", breakdown_step_ns(breakdown));

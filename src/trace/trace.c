@@ -1,5 +1,6 @@
 #include "trace/trace.h"
 
+#include <assert.h>
 #include <stdarg.h>
 #include <string.h>
 
@@ -28,6 +29,21 @@ struct trace *trace_new(void)
     return trace;
 }
 
+struct trace *trace_new_like(const struct trace *other)
+{
+    struct trace *trace = trace_new();
+
+    for (uint32_t name = 1; name < names_count(&other->names); name++)
+        names_add(&trace->names, trace_name(other, name));
+    assert(names_count(&trace->names) == names_count(&other->names));
+    trace->shapes.count = 0;
+    array_append(&trace->shapes, &other->shapes);
+    array_append(&trace->frames, &other->frames);
+    array_append(&trace->anomalies, &other->anomalies);
+    array_append(&trace->collectives, &other->collectives);
+    return trace;
+}
+
 void trace_free(struct trace *trace)
 {
     if (!trace)
@@ -48,6 +64,7 @@ void trace_free(struct trace *trace)
     array_free(&trace->annotations);
     array_free(&trace->samples);
     array_free(&trace->edges);
+    array_free(&trace->excerpt.steps);
     map_free(&trace->shape_index);
     map_free(&trace->frame_index);
     capture_free(trace->capture);

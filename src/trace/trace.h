@@ -312,6 +312,17 @@ struct meta {
 #define META_CAPTURE_FROM_NS "capture_from_ns"
 #define META_CAPTURE_UNTIL_NS "capture_until_ns"
 
+struct excerpt_step {
+    uint32_t representative; /* the step that stands for it, which may be itself */
+    uint32_t weight;         /* how many it stands for */
+};
+
+/* What a trace stands for that was cut out of a longer one (model/sim/excerpt.h). Never stored. */
+struct excerpt {
+    const struct trace *whole;        /* borrowed; NULL in any other trace */
+    ARRAY(struct excerpt_step) steps; /* for each step */
+};
+
 struct trace {
     struct names names;
     ARRAY(struct meta) meta;
@@ -331,12 +342,17 @@ struct trace {
     ARRAY(struct edge) edges;             /* by dst, then src; distinct */
     struct map shape_index, frame_index;
 
+    struct excerpt excerpt;
     struct capture *capture; /* owned; NULL without one (trace/capture/capture.h) */
     char *capture_damage;    /* owned; why the file's capture could not be loaded, or NULL */
 };
 
 /* An empty trace for the caller to free. */
 struct trace *trace_new(void);
+
+/* The same, but with the names, shapes, frames, anomalies and collectives of OTHER at their
+ * indexes, so that rows can be copied from that as they are. */
+struct trace *trace_new_like(const struct trace *other);
 
 /* Accepts NULL or a partly built trace. */
 void trace_free(struct trace *trace);
@@ -372,6 +388,18 @@ bool trace_capture_times(const struct trace *trace, int64_t *from_ns, int64_t *u
 
 /* The index of the first call that starts at or after TIME_NS; the count if none does. */
 uint32_t trace_call_at(const struct trace *trace, int64_t time_ns);
+
+/* The trace that TRACE is an excerpt of, or else itself. */
+static inline const struct trace *trace_whole(const struct trace *trace)
+{
+    return trace->excerpt.whole ?: trace;
+}
+
+/* How often the work of STEP, which may be NONE, counts in a total over the whole trace. */
+static inline uint32_t step_weight(const struct trace *trace, uint32_t step)
+{
+    return step < trace->excerpt.steps.count ? trace->excerpt.steps.items[step].weight : 1;
+}
 
 static inline const char *trace_name(const struct trace *trace, uint32_t name)
 {

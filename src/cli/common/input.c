@@ -1,6 +1,7 @@
 #include "cli/common/input.h"
 
 #include "cli/common/restart.h"
+#include "model/sim/excerpt.h"
 #include "replay/footprint/footprint.h"
 #include "trace/capture/amend.h"
 #include "trace/import/ranks/collectives.h"
@@ -11,6 +12,11 @@ enum {
     OPTION_KEEP_OVERHEAD,
     OPTION_GPU_PROFILE,
     OPTION_COMM,
+    OPTION_ALL_STEPS,
+};
+
+enum {
+    EXCERPT_FROM_OPS = 250000 /* fewer are simulated in a moment */
 };
 
 static const struct argp_option options[] = {
@@ -20,6 +26,8 @@ static const struct argp_option options[] = {
     {"gpu-profile", OPTION_GPU_PROFILE, "FILE", 0,
      "The GPU's costs, from `weir calibrate`, in place of the built-in ones", 0},
     {"comm", OPTION_COMM, "GLOB", 0, "Take these kernels for collectives too; may be repeated", 0},
+    {"all-steps", OPTION_ALL_STEPS, NULL, 0,
+     "Simulate every step of a long trace, and not only some of those that are alike", 0},
     {0},
 };
 
@@ -37,6 +45,9 @@ static error_t option_parse(int key, char *arg, struct argp_state *state)
         return 0;
     case OPTION_GPU_PROFILE:
         input->options.gpu_profile = arg;
+        return 0;
+    case OPTION_ALL_STEPS:
+        input->all_steps = true;
         return 0;
     case OPTION_COMM:
         if (input->comm_count == MOST_COMM_GLOBS) {
@@ -82,16 +93,67 @@ int input_record(const struct input *input, struct recording *recording, enum re
     return recording_run(recording, &request, err);
 }
 
+int input_read(struct input *input, struct error *err)
+{
+    if (input->trace)
+        return 0;
+    input->trace = cli_read_trace(input->path, input->step, &input->warnings, err);
+    return input->trace ? collectives_declare(input->trace, input->comm, input->comm_count, err)
+                        : -1;
+}
+
 int input_load(struct input *input, struct error *err)
 {
-    input->trace = cli_read_trace(input->path, input->step, &input->warnings, err);
-    if (!input->trace || collectives_declare(input->trace, input->comm, input->comm_count, err))
+    if (input_read(input, err))
         return -1;
     input->model = model_new(input->trace, &input->options, &input->warnings, err);
     if (input->model)
         return 0;
     error_prefix(err, "%s", input->path);
     return -1;
+}
+
+static void model_close(struct input *input)
+{
+    model_free(input->model);
+    trace_free(input->excerpt);
+    input->model = NULL;
+    input->excerpt = NULL;
+}
+
+/* Whether QUESTION got its answer from an excerpt. If not, INPUT is left without a model. */
+static bool excerpt_ask(struct input *input, input_question *question, void *context)
+{
+    if (input->all_steps || input->trace->ops.count < EXCERPT_FROM_OPS ||
+        !(input->excerpt = excerpt_new(input->trace)))
+        return false;
+
+    struct warnings earlier = {0};
+    struct error failure = {0};
+
+    warnings_merge(&earlier, &input->warnings, "");
+    input->model = model_new(input->excerpt, &input->options, &input->warnings, &failure);
+    if (input->model && !question(context, &failure)) {
+        warnings_note(&input->warnings,
+                      "%u steps were simulated in place of all %u; --all-steps simulates each",
+                      excerpt_count_representatives(input->excerpt), input->trace->steps.count);
+        warnings_free(&earlier);
+        return true;
+    }
+    warnings_free(&input->warnings);
+    input->warnings = earlier;
+    warnings_note(&input->warnings, "every step was simulated: %s", failure.text);
+    model_close(input);
+    return false;
+}
+
+int input_ask(struct input *input, input_question *question, void *context, struct error *err)
+{
+    if (input_read(input, err))
+        return -1;
+    if (excerpt_ask(input, question, context))
+        return 0;
+    return input_load(input, err) ?: question(context, err);
 }
 
 struct outfile *input_output_open(const struct input *input, const char *path,
@@ -139,8 +201,7 @@ void input_close(struct input *input)
     fflush(stdout); /* on a terminal, warnings stand below the results */
     warnings_print(&input->warnings);
     warnings_free(&input->warnings);
-    model_free(input->model);
+    model_close(input);
     trace_free(input->trace);
-    input->model = NULL;
     input->trace = NULL;
 }

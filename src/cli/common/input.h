@@ -15,22 +15,32 @@ struct input {
     struct model_options options;
     const char *comm[MOST_COMM_GLOBS]; /* further kernels that communicate */
     size_t comm_count;
+    bool all_steps; /* no excerpt is to stand for the trace */
 
     struct warnings warnings; /* from loading; the command adds its own */
     struct trace *trace;
-    struct model *model;
+    struct trace *excerpt; /* of that, or NULL */
+    struct model *model;   /* of the excerpt, if there is one */
 };
 
 /* Children for argp, whose input is a `struct input`. The first takes --step, --keep-overhead,
- * --gpu-profile and --comm. The second takes those and one argument, the trace. */
+ * --gpu-profile, --comm and --all-steps. The second takes those and one argument, the trace. */
 extern const struct argp input_options_argp, input_argp;
 
 /* recording_run() for INPUT's options. JSON says that the answer will be. */
 int input_record(const struct input *input, struct recording *recording, enum recording_need need,
                  bool json, struct error *err);
 
-/* Reads the trace at INPUT's path, and makes its model. */
+/* Reads the trace at INPUT's path, unless that was done. The second also makes its model. */
+int input_read(struct input *input, struct error *err);
 int input_load(struct input *input, struct error *err);
+
+/* Works out an answer from the model of an input. It first frees what an earlier try has left. */
+typedef int input_question(void *context, struct error *err);
+
+/* Loads INPUT and asks QUESTION. A long trace is first tried as an excerpt (model/sim/excerpt.h),
+ * and whatever fails there is asked again of the whole trace. */
+int input_ask(struct input *input, input_question *question, void *context, struct error *err);
 
 /* Opens an output at PATH, which may be none of INPUT's files. */
 struct outfile *input_output_open(const struct input *input, const char *path,

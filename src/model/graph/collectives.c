@@ -6,6 +6,8 @@ struct collective_times *collective_times_new(const struct trace *trace)
 {
     struct collective_times *all = zeroed_new(trace->collectives.count, sizeof *all);
 
+    if (!trace->collectives.count)
+        return all;
     array_each (op, &trace->ops) {
         if (op->collective == NONE)
             continue;

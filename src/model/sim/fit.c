@@ -2,6 +2,7 @@
 
 #include "base/time.h"
 #include "model/sim/engine.h"
+#include "model/sim/excerpt.h"
 
 /* Parts of the recorded time. */
 #define ALLOWED_MISS 0.01
@@ -64,8 +65,9 @@ static void guesses_report(const struct model *model, int64_t span_ns, struct wa
     uint32_t shapeless = 0;
 
     array_each (op, &trace->ops)
-        shapeless += (op->kind == OP_KERNEL || op->kind == OP_GRAPH) &&
-                     !trace->shapes.items[op->shape].grid[0];
+        if ((op->kind == OP_KERNEL || op->kind == OP_GRAPH) &&
+            !trace->shapes.items[op->shape].grid[0])
+            shapeless += step_weight(trace, op->step);
     if (shapeless)
         warnings_note(
             warnings,
@@ -171,6 +173,7 @@ int fit_build(struct model *model, struct warnings *warnings, struct error *err)
     }
     if (rc)
         return -1;
+    model->fit_error += model->trace->excerpt.whole ? EXCERPT_MARGIN : 0;
     guesses_report(model, recorded.span_ns, warnings);
     return 0;
 }

@@ -6,6 +6,7 @@
 #include "base/stats.h"
 #include "model/graph/dependencies.h"
 #include "model/graph/launch_queue.h"
+#include "model/sim/excerpt.h"
 #include "model/sim/fit.h"
 #include "model/sim/hardware_queues.h"
 
@@ -281,7 +282,8 @@ static void latencies_assign(struct model *model)
                     MIN(op_fit->latencies_ns[other], (float)typical_ns[other]);
         op_fit->latencies_ns[cause] -= (float)queued_ns;
         if (i && !(op_fit->flags & FIT_CONTENDED) && unexplained_ns > STALL_NS)
-            fit->stalls_ns = MIN(fit->stalls_ns + (int64_t)unexplained_ns, TRACE_TIME_LIMIT_NS);
+            fit->stalls_ns =
+                weighted_sum_ns(fit->stalls_ns, (int64_t)unexplained_ns, trace, op->step);
     }
     free(joined_ns);
 }

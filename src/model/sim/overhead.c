@@ -6,6 +6,7 @@
 
 #include "base/number.h"
 #include "base/time.h"
+#include "model/sim/excerpt.h"
 #include "model/sim/fit.h"
 
 /* What a profiler that did not measure its cost is taken to add to each thing that it logs. */
@@ -110,7 +111,8 @@ static void host_subtract(struct model *model, const struct profiler_costs *cost
         debt->owed_ns -= paid_ns;
         removed_ns[command->call] =
             (uint32_t)MIN(removed_ns[command->call] + paid_ns + excess_ns, UINT32_MAX);
-        model->overhead_ns = MIN(model->overhead_ns + paid_ns + excess_ns, TRACE_TIME_LIMIT_NS);
+        model->overhead_ns =
+            weighted_sum_ns(model->overhead_ns, paid_ns + excess_ns, trace, call->step);
     }
     free(debts);
 }
@@ -152,10 +154,11 @@ static int64_t step_overhead_ns(const struct model *model, int64_t each_ns)
         steady += step_is_typical(step);
     array_each (call, &trace->calls)
         if (!step_is_left_out(trace, call->step, steady))
-            sum_ns += model->fit->removed_ns[array_index(&trace->calls, call)];
+            sum_ns += (double)model->fit->removed_ns[array_index(&trace->calls, call)] *
+                      step_weight(trace, call->step);
     array_each (op, &trace->ops)
         if (op->kind == OP_KERNEL && !step_is_left_out(trace, op->step, steady))
-            sum_ns += (double)each_ns;
+            sum_ns += (double)each_ns * step_weight(trace, op->step);
     return (int64_t)MIN(sum_ns / MAX(steady, 1), (double)TRACE_TIME_LIMIT_NS);
 }
 

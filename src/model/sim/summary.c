@@ -7,6 +7,7 @@
 #include "base/time.h"
 #include "base/timeset.h"
 #include "model/graph/collectives.h"
+#include "model/sim/excerpt.h"
 
 /* What a step's interval is measured from, the best first. */
 enum basis {
@@ -54,8 +55,6 @@ static void tally_open(struct step_tally *tally)
 {
     tally->turns = zeroed_new(tally->step_count, sizeof *tally->turns);
     tally->workers = zeroed_new(tally->thread_count, sizeof *tally->workers);
-    for (uint32_t i = 0; i < tally->thread_count; i++)
-        tally->workers[i] = (struct worker){.latest = NONE, .basis = BASIS_NONE};
 }
 
 static void tally_close(struct step_tally *tally)
@@ -105,6 +104,8 @@ static void turns_chain(struct step_tally *tally)
 {
     bool any_chained = false;
 
+    for (uint32_t i = 0; i < tally->thread_count; i++)
+        tally->workers[i] = (struct worker){.latest = NONE, .basis = BASIS_NONE};
     for (uint32_t i = 0; i < tally->step_count; i++) {
         struct turn *turn = &tally->turns[i];
         struct worker *worker = &tally->workers[tally->steps[i].thread];
@@ -133,6 +134,37 @@ static void turns_chain(struct step_tally *tally)
     for (uint32_t i = 0; any_chained && i < tally->thread_count; i++)
         if (tally->workers[i].basis == BASIS_OWN)
             tally->workers[i].basis = BASIS_NONE;
+}
+
+/* Turns the tally of an excerpt into that of its whole trace: each step follows the one before it
+ * as its representative did. */
+static void turns_expand(struct step_tally *tally, const struct excerpt *excerpt)
+{
+    if (!excerpt->whole)
+        return;
+
+    struct turn *own = tally->turns;
+    int64_t own_end_ns = tally->span.end_ns, end_ns = own_end_ns;
+    bool begun = false;
+
+    assert(excerpt->steps.count == tally->step_count);
+    tally->turns = zeroed_new(tally->step_count, sizeof *tally->turns);
+    for (uint32_t i = 0; i < tally->step_count; i++) {
+        struct turn turn = own[excerpt->steps.items[i].representative];
+        int64_t shift_ns = begun ? MIN(end_ns, 2 * TRACE_TIME_LIMIT_NS) - turn.from_ns : 0;
+
+        if (!turn.happened)
+            continue;
+        begun = true;
+        turn.ops = (struct interval){turn.ops.start_ns + shift_ns, turn.ops.end_ns + shift_ns};
+        turn.host_end_ns += shift_ns;
+        tally->turns[i] = turn;
+        own_end_ns = turn.until_ns;
+        end_ns = own_end_ns + shift_ns;
+    }
+    tally->span.end_ns += end_ns - own_end_ns;
+    free(own);
+    turns_chain(tally);
 }
 
 /* Measures the time in which one of the CHOSEN steps is under way, and the time in which none is
@@ -329,6 +361,14 @@ void summary_set_percentiles(struct summary *summary, time_array *intervals)
     summary->step_p99_ns = times_percentile(intervals->items, intervals->count, 0.99);
 }
 
+static bool has_step_without_ops(const struct step_tally *tally)
+{
+    for (uint32_t i = 0; i < tally->step_count; i++)
+        if (!tally->turns[i].op_count)
+            return true;
+    return false;
+}
+
 /* Fills a zeroed TALLY, which the caller closes either way. */
 static void tally_trace(struct step_tally *tally, const struct trace *trace)
 {
@@ -339,8 +379,9 @@ static void tally_trace(struct step_tally *tally, const struct trace *trace)
     tally_open(tally);
     array_each (op, &trace->ops)
         tally_op(tally, op->step, (struct interval){op->start_ns, op->end_ns});
-    array_each (call, &trace->calls)
-        tally_call(tally, call->step, call->end_ns);
+    if (has_step_without_ops(tally))
+        array_each (call, &trace->calls)
+            tally_call(tally, call->step, call->end_ns);
     turns_chain(tally);
 }
 
@@ -349,9 +390,8 @@ void summary_of_trace(struct summary *summary, const struct trace *trace, time_a
     struct step_tally tally = {0};
 
     tally_trace(&tally, trace);
-
+    turns_expand(&tally, &trace->excerpt);
     tally_sum(summary, &tally, intervals);
-
     tally_close(&tally);
 }
 
@@ -363,10 +403,10 @@ void summary_step_intervals(step_interval_array *intervals, const struct trace *
 
     for (uint32_t i = 0; i < tally.step_count; i++) {
         const struct turn *turn = &tally.turns[i];
-        struct step_interval interval = {turn->from_ns + turn->idle_ns, turn->until_ns, i, 1,
-                                         is_counted(&tally, i)};
+        struct step_interval interval = {turn->from_ns + turn->idle_ns, turn->until_ns, i,
+                                         step_weight(trace, i), is_counted(&tally, i)};
 
-        if (turn->op_count)
+        if (turn->op_count && interval.weight)
             array_push(intervals, interval);
     }
     tally_close(&tally);
@@ -380,7 +420,7 @@ int summary_of_run(struct summary *summary, const struct run *run, const struct 
                                .thread_count = graph->threads.count,
                                .of_job = trace_is_job(graph->trace)};
 
-    if (run_check(run, graph, err))
+    if (run_check(run, graph, err) || excerpt_check_run(run, graph, err))
         return -1;
     tally_open(&tally);
     array_each (command, &graph->commands) {
@@ -390,6 +430,7 @@ int summary_of_run(struct summary *summary, const struct run *run, const struct 
                    run->commands[array_index(&graph->commands, command)].end_ns);
     }
     turns_chain(&tally);
+    turns_expand(&tally, &graph->trace->excerpt);
     tally_sum(summary, &tally, intervals);
     tally_close(&tally);
     return 0;

@@ -44,7 +44,8 @@ static inline double summary_job_steps_per_s(const struct summary *summary)
     return summary->steps_per_s / (summary->of_job && summary->workers ? summary->workers : 1);
 }
 
-/* Each also appends the step intervals to INTERVALS, unless that is NULL. O(n). */
+/* Each also appends the step intervals to INTERVALS, unless that is NULL. The figures of an
+ * excerpt are those of the whole trace that it stands for. O(n). */
 void summary_of_trace(struct summary *summary, const struct trace *trace, time_array *intervals);
 int summary_of_run(struct summary *summary, const struct run *run, const struct graph *graph,
                    time_array *intervals, struct error *err);
@@ -57,7 +58,8 @@ struct step_interval {
 };
 typedef ARRAY(struct step_interval) step_interval_array;
 
-/* Appends the interval of each step that launched work, in the order of the steps. */
+/* Appends the interval of each step that launched work, in the order of the steps. In an excerpt,
+ * only representatives have one. */
 void summary_step_intervals(step_interval_array *intervals, const struct trace *trace);
 
 /* Sorts INTERVALS, which may come from several runs, and sets SUMMARY's percentiles from them. */

@@ -247,7 +247,7 @@ static void worker_flush(struct stream_capture *capture, uint32_t worker)
         prologue_emit(capture, worker, &begin);
         body_emit(capture, worker, &begin);
         epilogue_emit(capture, worker, &begin);
-        capture->launches++;
+        capture->launches += step_weight(capture->graph->trace, begin.step);
     } else {
         array_each (command, &state->held)
             command_pass(capture, command);
@@ -347,8 +347,8 @@ static void worker_advance(struct stream_capture *capture, const struct command 
             : share_between_steps(graph, state, step, &graph->trace->calls.items[command->call]);
     if (step != state->step && step != NONE) {
         state->steady = graph->steps.items[step].flags & STEP_STEADY;
-        capture->steps++;
-        capture->steady_steps += state->steady;
+        capture->steps += step_weight(graph->trace, step);
+        capture->steady_steps += state->steady * step_weight(graph->trace, step);
         state->computes = false;
     }
     if (step != NONE && follows_other_work(capture, command)) {
@@ -444,7 +444,9 @@ static void command_visit(struct stream_capture *capture, uint32_t index)
     if (in_step || command.call != NONE) {
         double removed_ns = (1 - capture->workers[worker].kept_share) * command.gap_ns;
 
-        capture->removed_ns += capture->workers[worker].steady ? removed_ns : 0;
+        capture->removed_ns += capture->workers[worker].steady
+                                   ? removed_ns * step_weight(graph->trace, command.step)
+                                   : 0;
         command.gap_ns = MAX(command.gap_ns - llround(removed_ns), 0);
     }
     if (command.kind == COMMAND_LAUNCH && graph->tasks.items[command.operand].kind == OP_KERNEL)

@@ -147,7 +147,8 @@ static int runs_mark(struct fusion *fusion, const struct change *change)
     for (uint32_t i = 0; i < fusion->graph->commands.count; i++) {
         if (!command_matches(rewrite, &commands[i]))
             continue;
-        unfusable += !is_fusable(fusion->graph, &commands[i]);
+        if (!is_fusable(fusion->graph, &commands[i]))
+            unfusable += step_weight(rewrite->trace, commands[i].step);
         if (fusion->previous[i] != NONE && command_matches(rewrite, &commands[fusion->previous[i]]))
             fusion->joins[i] = any = true;
     }
@@ -187,7 +188,7 @@ static void run_fuse(struct fusion *fusion, uint32_t last)
         longest_ns = MAX(longest_ns, first->duration_ns);
         sum_ns = MIN(sum_ns + first->duration_ns, TRACE_TIME_LIMIT_NS);
         fusion->survivors[commands[i].operand] = commands[last].operand;
-        fusion->members++;
+        fusion->members += step_weight(fusion->graph->trace, commands[i].step);
     }
     /* The engines find a stall by its op, and the run still has to wait for it. */
     if (model_op_stalls(fusion->rewrite->model, first->op))
@@ -205,7 +206,7 @@ static void run_fuse(struct fusion *fusion, uint32_t last)
         .kind = dominant->kind,
         .flags = TASK_FUSED | TASK_SCALED | (first->flags & TASK_OVERLAPPED),
     };
-    fusion->runs++;
+    fusion->runs += step_weight(fusion->graph->trace, commands[last].step);
 }
 
 /* The median host time before a launch: since its thread's previous command that was more than host

@@ -49,8 +49,8 @@ int network_apply(struct rewrite *rewrite, const struct change *change)
             complete ? duration_ns
                      : transfer_guess_ns(rewrite, op->collective, duration_ns, change->factor);
 
-        count++;
-        guessed += !complete;
+        count += step_weight(rewrite->trace, op->step);
+        guessed += !complete * step_weight(rewrite->trace, op->step);
         rc = task_set_duration(rewrite, task, duration_ns + transfer_ns * (change->factor - 1));
     }
     free(times);

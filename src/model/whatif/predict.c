@@ -2,6 +2,7 @@
 
 #include "base/number.h"
 #include "base/parallel.h"
+#include "model/sim/excerpt.h"
 #include "model/sim/simulate.h"
 
 /* What no variant covers: the scatter between runs of a program, and the order in which a GPU takes
@@ -124,7 +125,7 @@ int simulate_settings(struct answer *answer, const struct model *model,
     answer->engine = "simulate";
     snprintf(answer->gpu, sizeof answer->gpu, "%s",
              model->gpus[op_gpu(trace, trace->ops.items)].name);
-    summary_of_trace(&answer->recorded, trace, NULL);
+    summary_of_trace(&answer->recorded, trace_whole(trace), NULL);
 
     bool failed = parallel_run(setting_predict, &sweep, all.count + 1, threads, err) ||
                   answer_fill(answer, &sweep, warnings, err);
@@ -138,6 +139,23 @@ int simulate_settings(struct answer *answer, const struct model *model,
     free(sweep.warnings);
     array_free(&all);
     return failed ? -1 : alternatives_cover(answer, model, settings, count, err);
+}
+
+/* Added workers drift apart, so a step of one meets any step of another. */
+int setting_check_excerpt(const struct setting *setting, const struct model *model,
+                          struct error *err)
+{
+    if (!model->trace->excerpt.whole)
+        return 0;
+    array_each (change, &setting->changes) {
+        const struct change_type *type = &change_types[change->kind];
+        double factor = type->value == VALUE_FACTOR ? change->factor : 1;
+
+        if (change->kind == CHANGE_WORKERS ||
+            (change->selector && !excerpt_covers_selector(model->trace, change->selector, factor)))
+            return error_set(err, STATUS_UNDECIDED, "%s needs every step", type->option);
+    }
+    return 0;
 }
 
 int alternatives_cover(struct answer *answer, const struct model *model,

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "model/sim/excerpt.h"
 #include "report/format/wording.h"
 
 struct phrase number_show(double value)
@@ -57,6 +58,9 @@ void provenance_print(FILE *out, const struct answer *answer, const struct model
     if (answer->kernels)
         snprintf(engine, sizeof engine, "Replayed on %s with %s kernels, in %u round%s.", gpu,
                  answer->kernels, answer->rounds, plural(answer->rounds));
+    else if (model->trace->excerpt.whole)
+        snprintf(engine, sizeof engine, "Simulated for %s, with %u steps standing for all %u.", gpu,
+                 excerpt_count_representatives(model->trace), model->trace->steps.count);
     else
         snprintf(engine, sizeof engine, "Simulated for %s.", gpu);
     if (model->overhead_ns)
@@ -78,6 +82,8 @@ void json_provenance(struct json *json, const struct answer *answer, const struc
         json_string(json, "kernels", answer->kernels);
         json_integer(json, "rounds", answer->rounds);
     }
+    if (model->trace->excerpt.whole)
+        json_integer(json, "representative_steps", excerpt_count_representatives(model->trace));
     json_string(json, "trust", trust_of(answer));
     json_integer(json, "overhead_ns", model->overhead_ns);
 }

@@ -57,7 +57,8 @@ hotspot_array hotspots_of_ops(const struct model *model, enum op_kind kind)
         const struct op *op = &trace->ops.items[task->op];
 
         if (op->kind == kind && op->name && !op_communicates(op) && step_matters(trace, op->step))
-            hotspot_at(&table, op->name, NONE)->time_ns += (double)task->duration_ns;
+            hotspot_at(&table, op->name, NONE)->time_ns +=
+                (double)task->duration_ns * step_weight(trace, op->step);
     }
     return hotspots_finish(&table);
 }
@@ -126,7 +127,8 @@ hotspot_array hotspots_of_host(const struct trace *trace, const struct range_gro
             uint32_t place = place_at(&lookup, call, from_ns, &until_ns);
 
             if (place != NONE)
-                hotspot_at(&table, NONE, place)->time_ns += (double)(until_ns - from_ns);
+                hotspot_at(&table, NONE, place)->time_ns +=
+                    (double)(until_ns - from_ns) * step_weight(trace, call->step);
         }
     }
     lookup_close(&lookup);
@@ -152,7 +154,8 @@ hotspot_array hotspots_of_waits(const struct trace *trace, const struct range_gr
         if (call->name && call_blocks(call) && step_matters(trace, call->step))
             hotspot_at_site(&table, site.frame == NONE ? call->name : NONE,
                             place_at(&lookup, call, call->start_ns, NULL), site)
-                ->time_ns += (double)(call->end_ns - call->start_ns);
+                ->time_ns +=
+                (double)(call->end_ns - call->start_ns) * step_weight(trace, call->step);
     }
     lookup_close(&lookup);
     return hotspots_finish(&table);
@@ -175,7 +178,7 @@ static void marks_fill(mark_array *marks, const struct trace *trace)
 
     array_each (op, &trace->ops) {
         if (op->call != NONE) {
-            work_ns[op->call] += (double)(op->end_ns - op->start_ns);
+            work_ns[op->call] += (double)(op->end_ns - op->start_ns) * step_weight(trace, op->step);
             communicates[op->call] |= op_communicates(op);
         }
     }

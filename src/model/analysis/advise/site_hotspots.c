@@ -44,7 +44,8 @@ void long_gaps_by_site(struct site_table *loader, struct site_table *others,
 
             if (site.frame != NONE)
                 site_table_add(loads ? loader : others, site, NONE,
-                               &(struct site_cost){.host_ns = until_ns - from_ns});
+                               &(struct site_cost){.host_ns = (until_ns - from_ns) *
+                                                              step_weight(trace, call->step)});
         }
     }
     site_table_close(loader, cost_in_all_ns);
@@ -91,7 +92,7 @@ struct site_table fusible_by_function(const struct trace *trace, const struct si
         }
         if (function != NONE && function == previous[op->stream])
             site_table_add(&table, (struct site){function, NONE, NONE}, NONE,
-                           &(struct site_cost){.count = 1});
+                           &(struct site_cost){.count = step_weight(trace, op->step)});
         previous[op->stream] = function;
     }
     site_table_close(&table, cost_count);
@@ -115,10 +116,11 @@ struct site main_site_of_ops(const struct trace *trace, const struct site *sites
             continue;
 
         struct site site = site_of(sites, op_stack(trace, op));
+        int64_t time_ns = (op->end_ns - op->start_ns) * step_weight(trace, op->step);
 
         site_table_add(&table, site.frame == NONE ? site : site_line(trace, site), NONE,
-                       &(struct site_cost){.gpu_ns = op->end_ns - op->start_ns});
-        all_ns += (double)(op->end_ns - op->start_ns);
+                       &(struct site_cost){.gpu_ns = time_ns});
+        all_ns += (double)time_ns;
     }
     site_table_close(&table, cost_in_all_ns);
 

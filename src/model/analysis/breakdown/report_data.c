@@ -43,6 +43,19 @@ static int unprofiled_break_down(struct report_data *data, const struct model *m
     return data->unprofiled ? 0 : -1;
 }
 
+/* What fails on an excerpt may not on the whole trace, so here it is an error. */
+static int excerpt_break_down(struct report_data *data, const struct model *model,
+                              const struct scope_options *options, struct error *err)
+{
+    bool steady = !options->whole && !options->by_step && !options->range;
+
+    if (steady && unprofiled_break_down(data, model, options, err))
+        return -1;
+    if (!steady || !data->unprofiled->steps.count)
+        return error_set(err, STATUS_UNDECIDED, "an excerpt serves only for the steady steps");
+    return 0;
+}
+
 int report_data_build(struct report_data *data, const struct model *model,
                       const struct scope_options *options, struct warnings *warnings,
                       struct error *err)
@@ -50,12 +63,16 @@ int report_data_build(struct report_data *data, const struct model *model,
     const char *overhead = trace_meta(model->trace, META_OVERHEAD);
     struct error failure = {0};
 
-    data->recorded = breakdown_new(model, options, err);
+    if (model->overhead_ns && model->trace->excerpt.whole &&
+        excerpt_break_down(data, model, options, err))
+        return -1;
+    data->recorded =
+        breakdown_of_trace(trace_whole(model->trace), model, options, BREAKDOWN_DETAILED, err);
     if (!data->recorded)
         return -1;
     if (!model->overhead_ns)
         return 0;
-    if (unprofiled_break_down(data, model, options, &failure)) {
+    if (!data->unprofiled && unprofiled_break_down(data, model, options, &failure)) {
         warnings_add(warnings, "the profiler's cost was not subtracted: %s", failure.text);
         data->margin = 0;
         return 0;

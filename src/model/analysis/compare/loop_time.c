@@ -37,6 +37,7 @@ struct loop_walk {
     const struct trace *trace;
     uint32_t *op_counts;   /* for each step */
     uint32_t *group_sizes; /* scratch, for each group */
+    int64_t *savings_ns;   /* for each step: what is to be taken off its time */
     double steady_ns;      /* the mean of the steady steps */
     bool with_idle;
 };
@@ -108,11 +109,14 @@ static void worker_add(struct loop_time *loop, const struct loop_walk *walk,
     loop->warm_up_steps = MAX(loop->warm_up_steps, first);
     if (first)
         loop->warm_up_ns += steps->items[first - 1]->end_ns - steps->items[0]->start_ns;
+    for (uint32_t i = 0; i < first; i++)
+        loop->warm_up_ns -= walk->savings_ns[steps->items[i]->step];
     for (uint32_t i = first + 1; i < steps->count; i++) {
         interval_ref before = steps->items[i - 1], interval = steps->items[i];
         const struct step *step = step_of(walk, interval);
         int64_t idle_ns = MIN(step->idle_ns, interval->start_ns - before->end_ns);
-        int64_t time_ns = interval->end_ns - before->end_ns - (walk->with_idle ? 0 : idle_ns);
+        int64_t time_ns = interval->end_ns - before->end_ns - (walk->with_idle ? 0 : idle_ns) -
+                          walk->savings_ns[interval->step];
         bool steady = step->flags & STEP_STEADY;
         bool partial = !steady && (double)time_ns < walk->steady_ns;
 
@@ -148,13 +152,37 @@ static int loop_step_compare(const void *left, const void *right)
     return a->end_ns != b->end_ns ? COMPARE(a->end_ns, b->end_ns) : COMPARE(a->time_ns, b->time_ns);
 }
 
+/* Where only an excerpt was SIMULATED, each recorded step is taken to save what its representative
+ * does. So the steps keep their own noise, on which the verdict rests. */
+static int64_t *savings_new(const struct trace *simulated)
+{
+    const struct excerpt *excerpt = &simulated->excerpt;
+    int64_t *savings_ns = zeroed_new(simulated->steps.count, sizeof *savings_ns);
+    step_interval_array before = {0}, after = {0};
+
+    if (!excerpt->whole)
+        return savings_ns;
+    summary_step_intervals(&before, excerpt->whole);
+    summary_step_intervals(&after, simulated);
+    array_each (interval, &before)
+        savings_ns[interval->step] += interval->end_ns - interval->start_ns;
+    array_each (interval, &after)
+        savings_ns[interval->step] -= interval->end_ns - interval->start_ns;
+    for (uint32_t i = 0; i < excerpt->steps.count; i++)
+        savings_ns[i] = savings_ns[excerpt->steps.items[i].representative];
+    array_free(&before);
+    array_free(&after);
+    return savings_ns;
+}
+
 static void steps_collect(struct loop_time *loop, const struct breakdown *breakdown, bool with_idle)
 {
-    const struct trace *trace = breakdown->trace;
+    const struct trace *trace = trace_whole(breakdown->trace);
     struct loop_walk walk = {
         .trace = trace,
         .op_counts = zeroed_new(trace->steps.count, sizeof *walk.op_counts),
         .group_sizes = zeroed_new(trace->steps.count, sizeof *walk.group_sizes),
+        .savings_ns = savings_new(breakdown->trace),
         .steady_ns = (double)breakdown_step_ns(breakdown),
         .with_idle = with_idle,
     };
@@ -181,6 +209,7 @@ static void steps_collect(struct loop_time *loop, const struct breakdown *breakd
     free(workers);
     free(walk.op_counts);
     free(walk.group_sizes);
+    free(walk.savings_ns);
 }
 
 /* Fills PHASES with the moments of the steps at each place in a cycle of LENGTH. Returns the

@@ -269,9 +269,11 @@ static void host_wait_emit(struct graph_builder *builder, const struct call *cal
     bool polls = call->role == CALL_EVENT_QUERY || call->role == CALL_STREAM_QUERY;
 
     if (command.stream == NONE && command.operand == NONE) {
+        uint32_t weight = polls ? 0 : step_weight(builder->sources.trace, call->step);
+
         command.kind = COMMAND_GAP;
-        builder->unbound_waits += !polls;
-        builder->unbound_ns += polls ? 0 : command.cost_ns;
+        builder->unbound_waits += weight;
+        builder->unbound_ns += (double)command.cost_ns * weight;
     } else if (polls) {
         command.flags |= COMMAND_POLLED;
         if (command.kind == COMMAND_EVENT_SYNC && !builder->times[command.call].waited)
@@ -470,7 +472,7 @@ static void guesses_report(const struct graph_builder *builder, struct warnings 
         uncalled += !(trace->ops.items[launch->op].flags & OP_MIGRATION);
     if (uncalled)
         warnings_add_if(
-            uncalled > trace->ops.count / 4, warnings,
+            uncalled > trace_whole(trace)->ops.count / 4, warnings,
             "the trace has no launch for %u of its ops; their place among the calls is a "
             "guess, and ranges do not select them",
             uncalled);

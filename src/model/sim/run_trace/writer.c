@@ -12,17 +12,10 @@ static bool is_of_recording(const char *key)
            !strcmp(key, META_CAPTURE_UNTIL_NS);
 }
 
-/* Keeps every name's, shape's and frame's index, so that rows can be copied as they are. */
 static void recording_copy(struct trace *trace, const struct trace *recorded)
 {
-    for (uint32_t name = 1; name < names_count(&recorded->names); name++)
-        names_add(&trace->names, trace_name(recorded, name));
-    assert(names_count(&trace->names) == names_count(&recorded->names));
-    trace->shapes.count = 0;
-    array_append(&trace->shapes, &recorded->shapes);
-    array_append(&trace->frames, &recorded->frames);
-    array_append(&trace->anomalies, &recorded->anomalies);
-    array_append(&trace->collectives, &recorded->collectives);
+    trace->excerpt.whole = recorded->excerpt.whole;
+    array_append(&trace->excerpt.steps, &recorded->excerpt.steps);
     array_each (meta, &recorded->meta)
         if (!is_of_recording(trace_name(recorded, meta->key)))
             array_push(&trace->meta, *meta);
@@ -84,7 +77,7 @@ struct trace *run_to_trace(const struct run *run, const struct graph *graph, con
     if (run_check(run, graph, err))
         return NULL;
 
-    struct trace *trace = trace_new();
+    struct trace *trace = trace_new_like(graph->trace);
     struct run_writer writer = {
         .run = run,
         .graph = graph,
