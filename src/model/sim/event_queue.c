@@ -22,7 +22,7 @@ void event_queue_free(struct event_queue *queue)
 /* Without branches, which would be mispredicted half of the time. */
 static bool is_earlier(struct timer_event a, struct timer_event b)
 {
-    return (a.time_ns < b.time_ns) | ((a.time_ns == b.time_ns) & (a.timer < b.timer));
+    return a.time_ns - (a.timer < b.timer) < b.time_ns;
 }
 
 static void heap_put(struct event_queue *queue, size_t at, struct timer_event event)

@@ -9,6 +9,9 @@ enum {
 
 #define ROUNDING 1e-6
 
+/* Every op passes through these a few times, and their many small helpers are worth inlining. */
+#define FLATTEN __attribute__((flatten))
+
 /* Rates are computed afresh once they would move by this part. */
 #define RATE_TOLERANCE 0.02
 
@@ -376,7 +379,7 @@ void scheduler_free(struct sim_scheduler *scheduler)
     free(scheduler->dues_ns);
 }
 
-void scheduler_submit(struct sim_scheduler *scheduler, struct execution *op, int64_t now_ns)
+FLATTEN void scheduler_submit(struct sim_scheduler *scheduler, struct execution *op, int64_t now_ns)
 {
     const struct demand *demand = op->demand;
     /* Without room of its own, a kernel is one wave, however long. So is one at a barrier. */
@@ -396,7 +399,7 @@ void scheduler_submit(struct sim_scheduler *scheduler, struct execution *op, int
     reschedule(scheduler, now_ns);
 }
 
-struct execution *scheduler_advance(struct sim_scheduler *scheduler)
+FLATTEN struct execution *scheduler_advance(struct sim_scheduler *scheduler)
 {
     assert(scheduler->due_ns != NEVER && !scheduler->paused);
 
