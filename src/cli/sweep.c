@@ -108,8 +108,7 @@ static int sweep_run(struct sweep_args *arguments, struct error *err)
         if (!out)
             return -1;
     }
-    if (!input_load(&whatif->input, err) && !engine(whatif, false, err) &&
-        !(out && plot_save(whatif, out, err)))
+    if (!engine(whatif, false, err) && !(out && plot_save(whatif, out, err)))
         rc = whatif_print(whatif, printer, sweep_print_json, err);
     outfile_close(out);
     return rc;

@@ -175,7 +175,7 @@ static int spreading_prepare(struct whatif_args *whatif, struct error *err)
     return 0;
 }
 
-int whatif_simulate(struct whatif_args *whatif, bool want_trace, struct error *err)
+static int settings_simulate(struct whatif_args *whatif, bool want_trace, struct error *err)
 {
     struct input *input = &whatif->input;
 
@@ -185,6 +185,25 @@ int whatif_simulate(struct whatif_args *whatif, bool want_trace, struct error *e
         return -1;
     answer_add_warnings(&whatif->answer, input->model, &input->warnings);
     return 0;
+}
+
+static int settings_ask(void *context, struct error *err)
+{
+    struct whatif_args *whatif = context;
+
+    answer_free(&whatif->answer);
+    whatif->answer = (struct answer){0};
+    array_each (setting, &whatif->settings)
+        if (setting_check_excerpt(setting, whatif->input.model, err))
+            return -1;
+    return settings_simulate(whatif, false, err);
+}
+
+int whatif_simulate(struct whatif_args *whatif, bool want_trace, struct error *err)
+{
+    if (want_trace)
+        return input_load(&whatif->input, err) ?: settings_simulate(whatif, true, err);
+    return input_ask(&whatif->input, settings_ask, whatif, err);
 }
 
 static int settings_replay(struct whatif_args *whatif, struct error *err)
@@ -220,6 +239,8 @@ int whatif_replay(struct whatif_args *whatif, bool want_trace, struct error *err
     struct replay_options *options = &whatif->replay;
 
     options->want_trace = want_trace;
+    if (!input->model && input_load(input, err))
+        return -1;
     if (real_kernels_choose(options, input->trace, &whatif->settings, &input->warnings, err) ||
         (options->real ? kernels_prepare : spreading_prepare)(whatif, err) ||
         settings_replay(whatif, err)) {
@@ -258,8 +279,7 @@ static int answer_one(struct whatif_args *whatif, whatif_engine *engine, struct 
         if (!out)
             return -1;
     }
-    if (!input_load(&whatif->input, err) && !engine(whatif, out, err) &&
-        !(out && run_save(whatif, out, err)))
+    if (!engine(whatif, out, err) && !(out && run_save(whatif, out, err)))
         rc = whatif_print(whatif, prediction_print, prediction_print_json, err);
     outfile_close(out);
     return rc;

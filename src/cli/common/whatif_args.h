@@ -34,7 +34,7 @@ const struct argp *whatif_live_argp(void);
 void whatif_share(struct argp_state *state, const struct argp_child *children,
                   struct whatif_args *whatif);
 
-/* Each fills the answer for the settings of WHATIF, whose trace is loaded. */
+/* Each fills the answer for the settings of WHATIF, and first loads its trace. */
 typedef int whatif_engine(struct whatif_args *whatif, bool want_trace, struct error *err);
 whatif_engine whatif_simulate, whatif_replay;
 

@@ -100,7 +100,8 @@ int excerpt_check_run(const struct run *run, const struct graph *graph, struct e
         if (command->kind == COMMAND_LAUNCH) {
             int64_t end_ns = MAX(ops_end_ns, run->tasks[command->operand].end_ns);
 
-            starved_ns += weight * (double)MAX(run->commands[i].start_ns - ops_end_ns, 0);
+            if (time_ns > 0) /* up to the first such representative, nothing is left out */
+                starved_ns += weight * (double)MAX(run->commands[i].start_ns - ops_end_ns, 0);
             time_ns += weight > 1 ? weight * (double)(end_ns - ops_end_ns) : 0;
             ops_end_ns = end_ns;
         }
