@@ -136,16 +136,17 @@ def test_a_python_program_pays_for_each_change_of_stream(tmp_path):
 
 
 def test_footprints_show_whether_concurrent_kernels_fit_the_cache(tmp_path):
-    def slowest(l2_bytes):
+    def gains(l2_bytes):
         trace = tmp_path / f"{l2_bytes}.sqlite"
         trace.write_bytes(lzma.decompress((TRACES / "captures" / "one.sqlite.xz").read_bytes()))
         edit(trace, f"update stored_device set l2_bytes = {l2_bytes}")
         answer = weir_json("simulate", trace, "--streams", "8", "--graph")
-        return answer["step_speedup"] / answer["step_speedup_low"]
+        return answer["step_speedup"], answer["step_speedup_low"]
 
     # Each of the eight kernels has 8 MiB of data, though it has the time to move three times that.
-    assert slowest(140 << 20) == pytest.approx(slowest(1 << 40), rel=0.001)
-    assert slowest(50 << 20) > 1.2 * slowest(140 << 20)
+    (fitting, fitting_low), (evicting, evicting_low) = gains(140 << 20), gains(50 << 20)
+    assert (fitting, fitting_low) == pytest.approx(gains(1 << 40), rel=0.001)
+    assert fitting > 1.05 * evicting and fitting_low > 1.15 * evicting_low
 
 
 def test_the_backlog_that_a_recording_begins_with_does_not_hide_the_hosts_pace(tmp_path):

@@ -75,14 +75,31 @@ static double miss_ratio(double share)
     return share > 1 ? 1 - 1 / share : 0;
 }
 
-double cache_misses_added(const struct demand *demand, uint32_t recorded, uint32_t concurrent)
+/* What the scheduler makes of DEMAND beside OTHERS like it. */
+static double queueing_slowdown(const struct demand *demand, uint32_t others)
+{
+    double pressure = demand->pressure * (double)demand->blocks;
+    struct sm_load load = {.pressure = pressure * (others + 1)};
+
+    return 1 +
+           demand->sensitivity * (demand_slowdown(demand, pressure, 1 / (1 + pressure), load) - 1);
+}
+
+double cache_slowdown(const struct demand *demand, uint32_t recorded, uint32_t concurrent,
+                      double miss_cost)
 {
     double share = demand->cache_share;
 
-    if (concurrent <= recorded)
-        return 0;
+    if (concurrent <= recorded || share == 0)
+        return 1;
     /* Of the sizes up to an estimate, the one that just fitted before loses most. */
     if (!demand->cache_share_known)
         share = MIN(share, 1.0 / (recorded + 1));
-    return miss_ratio(share * (concurrent + 1)) - miss_ratio(share * (recorded + 1));
+
+    double misses = miss_ratio(share * (concurrent + 1)) - miss_ratio(share * (recorded + 1));
+    /* The scheduler's constants come from kernels that evicted each other's data, so as far as it
+     * slows this one, it has counted that already. */
+    double counted = queueing_slowdown(demand, concurrent) / queueing_slowdown(demand, recorded);
+
+    return MAX((1 + miss_cost * misses) / counted, 1);
 }

@@ -2,7 +2,8 @@
  *
  * A kernel that runs in one wave and waits on memory may owe its speed to data that stays in the
  * cache. Whether it does, no trace shows: footprints give the size of its data, but not how often
- * that is used again. So this is the most that it can lose, and serves only the bounds. */
+ * that is used again. So the slow bound takes the most that it can lose. The best guess takes half
+ * of that where the size is known, and nothing where even that is a guess. */
 #pragma once
 
 #include "model/sim/model.h"
@@ -12,6 +13,7 @@ void cache_shares_fit(struct model *model);
 
 struct demand;
 
-/* The part of its loads that a kernel of DEMAND may newly miss the cache with, if it was recorded
- * beside RECORDED ops and now runs beside CONCURRENT ones. Those are taken to be like it. */
-double cache_misses_added(const struct demand *demand, uint32_t recorded, uint32_t concurrent);
+/* The factor on the time of a kernel of DEMAND that was recorded beside RECORDED ops, and now runs
+ * beside CONCURRENT ones. Those are taken to be like it. A miss adds MISS_COST to a load's time. */
+double cache_slowdown(const struct demand *demand, uint32_t recorded, uint32_t concurrent,
+                      double miss_cost);

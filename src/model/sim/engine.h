@@ -24,7 +24,9 @@ struct assumptions {
      * GPU and otherwise, where that was not measured. */
     double process_slowdown, worker_slowdown;
     int slowdown_side;   /* where it was: below 0 for no slowdown, and above for the most */
-    double miss_cost;    /* the part by which a kernel slows if its data leaves the L2 cache */
+    /* The part by which a kernel slows if its data leaves the L2 cache: where the size of that is
+     * estimated, and where a footprint gives it. */
+    double miss_costs[2];
     bool stalls_persist; /* the stall of an op that then ran alone does not fade with concurrency */
     /* A gap may release the GIL many times where the graph has one. So a thread that takes it soon
      * after another has not slipped in between, but has slept for it. */
@@ -32,7 +34,7 @@ struct assumptions {
     bool gil_unused; /* where the trace does not say which gaps hold the GIL, none does */
 };
 
-#define ASSUMPTIONS_BEST ((struct assumptions){1, 1, 1, 1, 1, 1, 1, 1, 1, .process_slowdown = 0.18})
+#define ASSUMPTIONS_BEST ((struct assumptions){1, 1, 1, 1, 1, 1, 1, 1, 1, .process_slowdown = 0.18, .miss_costs = {0, 0.5}})
 
 /* What a run depended on, so that no run is spent on an assumption that changes nothing. */
 struct assumptions_used {

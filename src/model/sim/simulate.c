@@ -1,5 +1,7 @@
 #include "model/sim/simulate.h"
 
+#include <string.h>
+
 #include "model/sim/engine.h"
 #include "model/sim/fit.h"
 
@@ -26,7 +28,7 @@ static const struct assumptions slow = {
     .process_slowdown = 1.5,
     .worker_slowdown = 1, /* two hyperthreads of one core */
     .slowdown_side = 1,
-    .miss_cost = 1, /* a load from memory takes about twice as long as one from the L2 cache */
+    .miss_costs = {1, 1}, /* a load from memory takes about twice as long as one from the L2 cache */
     .stalls_persist = true,
     .gil_convoy = true,
 };
@@ -68,7 +70,7 @@ static struct assumptions variant_assumptions(const struct model *model, enum bo
         assumed.stalls_persist = recorded->stalls_persist;
     }
     if (known & KNOWN_INTERFERENCE)
-        assumed.miss_cost = 0;
+        memcpy(assumed.miss_costs, ASSUMPTIONS_BEST.miss_costs, sizeof assumed.miss_costs);
     if (known & KNOWN_GPU_COSTS)
         assumed.guessed = assumed.copies = assumed.shared_link = 1;
     if (known & KNOWN_HOST_SPEED)

@@ -383,12 +383,13 @@ static void execution_prepare(struct sim *sim, struct sim_stream *stream)
     execution_init(op, sim->model->fit, task->op, alone_ns, row);
     op->sensitivity *= sim->assumed.interference;
     op->end = fit->flags & FIT_COLLECTIVE ? END_AFTER_BARRIER : END_WITH_BLOCKS;
+
+    double miss_cost = sim->assumed.miss_costs[op->demand->cache_share_known];
+
     if (op->unit < COPY_UNITS)
         op->alone_ns *= sim->copy_scale;
-    else if (sim->assumed.miss_cost > 0)
-        op->alone_ns *=
-            1 + sim->assumed.miss_cost *
-                    cache_misses_added(op->demand, fit->concurrency, stream->concurrency);
+    else if (miss_cost > 0 && !sim->outputs.concurrency) /* that run is to learn the recorded one */
+        op->alone_ns *= cache_slowdown(op->demand, fit->concurrency, stream->concurrency, miss_cost);
 }
 
 void sim_stream_submit(struct sim *sim, uint32_t index)
