@@ -1,6 +1,8 @@
 """What `--workers` knows of the host: the GIL's share, and how much workers slow each other."""
 
+import os
 import sqlite3
+import sys
 from contextlib import closing
 
 import programs
@@ -107,3 +109,19 @@ def test_a_measured_host_narrows_the_bounds_that_must_otherwise_cover_any(tmp_pa
     options = 2, "--as", "processes", "--devices", 2
     assert gain(trace, *options)[0] < 2 / 1.8
     assert gain(trace, *options, *host_profile(tmp_path, 16, 105, 105, 110))[0] > 1.4
+
+
+@needs_scenes
+def test_a_recording_has_the_measure_of_its_host(fake):
+    one_cpu = {"preexec_fn": lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])}
+    query = "select key, value from meta where key like 'host_%'"
+    fake.record(sys.executable, PROGRAM, 0, 200, "releases", options="", **one_cpu)
+    assert rows(fake.trace, query) == [("host_cpus", "1")]
+    options = 2, "--as", "processes", "--devices", 2
+    assert gain(fake.trace, *options)[1] == pytest.approx(1, rel=0.05)
+    fake.record(sys.executable, PROGRAM, 0, 200, "releases", options="")
+    found = dict(rows(fake.trace, query))
+    assert 1 <= int(found["host_cpus"]) <= len(os.sched_getaffinity(0))
+    slowdown = int(found.get("host_time_2_workers_percent", 0)) / 100
+    if slowdown:  # a machine that is too busy gives none
+        assert gain(fake.trace, *options)[1] == pytest.approx(2 / slowdown, rel=0.05)

@@ -1,11 +1,13 @@
 #include "record/launcher/record.h"
 
+#include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/cpu_contention.h"
 #include "base/number.h"
 #include "base/text.h"
 #include "base/time.h"
@@ -34,6 +36,7 @@ struct launcher {
     bool ended_by_us;
     int64_t open_at_ns, close_at_ns, check_at_ns;
     struct notices notices;
+    struct cpu_contention host;
     int listener;
     int waiting; /* the client that wants to hear when the window has closed, or -1 */
     struct error failure;
@@ -66,9 +69,18 @@ int record_set_marker(struct record_options *options, const char *selector, stru
                      "at: or func: term");
 }
 
+static void host_note(struct trace *trace, const struct cpu_contention *host)
+{
+    if (host->cpus)
+        trace_set_meta(trace, CONTENTION_CPUS_KEY, "%" PRId64, host->cpus);
+    for (int i = 0; i < CONTENTION_COUNTS && host->percent[i]; i++)
+        trace_set_meta(trace, cpu_contention_keys[i], "%" PRId64, host->percent[i]);
+}
+
 /* Returns where the trace went: "" if there was nothing to put in one, NULL on failure. */
 static const char *window_store(const struct record_options *options, spool_array *spools,
-                                const struct folder *folder, uint32_t window, struct error *err)
+                                const struct folder *folder, const struct cpu_contention *host,
+                                uint32_t window, struct error *err)
 {
     struct warnings warnings = {0};
     struct manifest manifest = {0};
@@ -85,6 +97,8 @@ static const char *window_store(const struct record_options *options, spool_arra
 
     int rc = spools_convert(&trace, spools, folder->control, window, &manifest, &warnings, err);
 
+    if (!rc && trace)
+        host_note(trace, host);
     if (!rc) {
         warnings_print(&warnings);
         path = trace ? options->store(options->context, trace, window, err) : "";
@@ -159,7 +173,8 @@ static void window_close(struct launcher *launcher, struct reply *reply)
         cost_measure(launcher, &spools);
         if (folder->capture)
             *launcher->options->capture = *folder->capture;
-        path = window_store(launcher->options, &spools, folder, launcher->windows, &reply->error);
+        path = window_store(launcher->options, &spools, folder, &launcher->host, launcher->windows,
+                            &reply->error);
     }
     if (path && *path && !realpath(path, reply->trace))
         snprintf(reply->trace, sizeof reply->trace, "%s", path);
@@ -328,6 +343,9 @@ int record_program(const struct record_options *options, int *wait_status, struc
     folders_report_orphans(&warnings);
     warnings_print(&warnings);
     warnings_free(&warnings);
+    /* Once the program runs, this would slow it. */
+    if (!options->keep_overhead)
+        launcher.host = cpu_contention_measure();
     /* No signal that can be held leaves the folder behind. */
     program_prepare(&launcher.program);
     if (folder_create(&launcher.folder, options->spool_folder, &options->control, err)) {
@@ -361,7 +379,8 @@ static int windows_recover(const struct record_options *options, spool_array *sp
         return error_set(err, STATUS_INPUT,
                          "the trace of %s was written already: delete the folder", folder->path);
     while (window > folder->control->discarded) {
-        const char *path = window_store(options, spools, folder, window, err);
+        const char *path =
+            window_store(options, spools, folder, &(struct cpu_contention){0}, window, err);
         uint32_t earlier = 0;
 
         if (!path)
