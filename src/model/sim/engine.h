@@ -23,7 +23,7 @@ struct assumptions {
     /* Not factors: the parts that added workers add to each other's host time, as processes on one
      * GPU and otherwise, where that was not measured. */
     double process_slowdown, worker_slowdown;
-    int slowdown_side;   /* where it was: below 0 for no slowdown, and above for the most */
+    int slowdown_side; /* where it was: below 0 for no slowdown, and above for the most */
     /* The part by which a kernel slows if its data leaves the L2 cache: where the size of that is
      * estimated, and where a footprint gives it. */
     double miss_costs[2];
@@ -34,7 +34,9 @@ struct assumptions {
     bool gil_unused; /* where the trace does not say which gaps hold the GIL, none does */
 };
 
-#define ASSUMPTIONS_BEST ((struct assumptions){1, 1, 1, 1, 1, 1, 1, 1, 1, .process_slowdown = 0.18, .miss_costs = {0, 0.5}})
+#define ASSUMPTIONS_BEST                                                                           \
+    ((struct assumptions){1, 1, 1, 1, 1, 1, 1, 1, 1, .process_slowdown = 0.18,                     \
+                          .miss_costs = {0, 0.5}})
 
 /* What a run depended on, so that no run is spent on an assumption that changes nothing. */
 struct assumptions_used {

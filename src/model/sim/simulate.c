@@ -28,7 +28,8 @@ static const struct assumptions slow = {
     .process_slowdown = 1.5,
     .worker_slowdown = 1, /* two hyperthreads of one core */
     .slowdown_side = 1,
-    .miss_costs = {1, 1}, /* a load from memory takes about twice as long as one from the L2 cache */
+    .miss_costs = {1,
+                   1}, /* a load from memory takes about twice as long as one from the L2 cache */
     .stalls_persist = true,
     .gil_convoy = true,
 };

@@ -389,7 +389,8 @@ static void execution_prepare(struct sim *sim, struct sim_stream *stream)
     if (op->unit < COPY_UNITS)
         op->alone_ns *= sim->copy_scale;
     else if (miss_cost > 0 && !sim->outputs.concurrency) /* that run is to learn the recorded one */
-        op->alone_ns *= cache_slowdown(op->demand, fit->concurrency, stream->concurrency, miss_cost);
+        op->alone_ns *=
+            cache_slowdown(op->demand, fit->concurrency, stream->concurrency, miss_cost);
 }
 
 void sim_stream_submit(struct sim *sim, uint32_t index)

@@ -183,7 +183,7 @@ void outcome_widen_like(struct outcome *outcome, const struct outcome *other)
 static bool setting_has_extremes(const struct setting *setting)
 {
     array_each (change, &setting->changes)
-        if (change_types[change->kind].has_extremes)
+        if (change_types[change->kind].has_extremes || change->leftover_ns)
             return true;
     return false;
 }

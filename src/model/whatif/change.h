@@ -25,6 +25,9 @@ struct change {
     uint32_t list_length; /* how many values `value` lists for a sweep; 1 without a list */
     int64_t number;       /* a single value: an integer, nanoseconds, or the index of a word */
     double factor;        /* a single VALUE_FACTOR */
+    /* For a --scale of the host's time that stands for moving work elsewhere: what the slowest
+     * estimate leaves of it in each gap, as its result must be fetched. No option sets this. */
+    int64_t leftover_ns;
 };
 
 enum change_selects {

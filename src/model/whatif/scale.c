@@ -1,6 +1,7 @@
 /* --scale SEL=FACTOR: multiplies the duration of ops, the host's time in calls, or its gaps. */
 #include <math.h>
 
+#include "base/number.h"
 #include "model/graph/collectives.h"
 #include "model/whatif/rewrite.h"
 
@@ -41,7 +42,7 @@ static int tasks_scale(struct rewrite *rewrite, double factor)
 }
 
 /* Goes backwards, because an op without a call splits the gap of the call that follows it. */
-static int host_scale(struct rewrite *rewrite, double factor)
+static int host_scale(struct rewrite *rewrite, double factor, int64_t leftover_ns)
 {
     const struct selection *selection = &rewrite->selection;
     double share = 0;
@@ -52,9 +53,13 @@ static int host_scale(struct rewrite *rewrite, double factor)
         if (command->call != NONE)
             share = selection->gap_shares ? selection->gap_shares[command->call]
                                           : (float)selection->calls[command->call];
-        if (share > 0 && !(command->flags & COMMAND_IDLE) &&
-            time_scale(selection->gaps ? &command->gap_ns : &command->cost_ns,
-                       1 - share + share * factor, rewrite->err))
+        if (share <= 0 || command->flags & COMMAND_IDLE)
+            continue;
+
+        int64_t *time_ns = selection->gaps ? &command->gap_ns : &command->cost_ns;
+        double least = MIN((double)leftover_ns / MAX(share * (double)*time_ns, 1), 1);
+
+        if (time_scale(time_ns, 1 - share + share * MAX(factor, least), rewrite->err))
             return -1;
     }
     return 0;
@@ -64,5 +69,8 @@ int scale_apply(struct rewrite *rewrite, const struct change *change)
 {
     if (change->factor == 1)
         return 0;
-    return (rewrite->selection.ops ? tasks_scale : host_scale)(rewrite, change->factor);
+    if (rewrite->selection.ops)
+        return tasks_scale(rewrite, change->factor);
+    return host_scale(rewrite, change->factor,
+                      rewrite->setting->estimate == ESTIMATE_SLOWEST ? change->leftover_ns : 0);
 }

@@ -12,6 +12,11 @@
 #include "trace/capture/capture.h"
 #include "trace/paths.h"
 
+/* What it may cost to take a batch from a DataLoader's worker: the main thread fetches a file
+ * descriptor for each tensor, and then maps, faults in and unmaps its pages. */
+#define HANDOVER_NS 1e6
+#define HANDOVER_NS_PER_BYTE 0.5
+
 enum {
     TOP_KERNELS = 3,
     TOP_COPIES = 2,
@@ -68,9 +73,11 @@ change_add(struct setting *setting, enum change_kind kind, const char *format, .
 
 void changes_copy(struct setting *setting, const struct setting *from)
 {
-    array_each (change, &from->changes)
+    array_each (change, &from->changes) {
         change_add(setting, change->kind, "%s%s%s", change->selector ?: "",
                    change->selector && change->value ? "=" : "", change->value ?: "");
+        setting->changes.items[setting->changes.count - 1].leftover_ns = change->leftover_ns;
+    }
 }
 
 /* The pattern for the group of RANGE, for the caller to free; "" for NONE. */
@@ -229,6 +236,21 @@ static void host_propose(struct advice *advice, const struct trace *trace,
     array_free(&ranges);
 }
 
+/* A batch is taken to be all that a step uploads. */
+static int64_t batch_handover_ns(const struct trace *trace)
+{
+    double bytes = 0, steps = 0;
+
+    for (uint32_t i = 0; i < trace->steps.count; i++)
+        steps += step_matters(trace, i);
+    array_each (op, &trace->ops)
+        if (trace->shapes.items[op->shape].direction == DIRECTION_HTOD &&
+            step_matters(trace, op->step))
+            bytes += (double)MAX(trace->shapes.items[op->shape].bytes, 0);
+    return (int64_t)MIN(HANDOVER_NS + HANDOVER_NS_PER_BYTE * bytes / MAX(steps, 1),
+                        (double)TRACE_TIME_LIMIT_NS);
+}
+
 static void host_sites_propose(struct advice *advice, const struct trace *trace,
                                const struct site *sites)
 {
@@ -236,8 +258,10 @@ static void host_sites_propose(struct advice *advice, const struct trace *trace,
 
     long_gaps_by_site(&loader, &others, trace, sites);
     if (loader.rows.count) {
-        change_add(idea_add(advice, IDEA_LOAD_AHEAD, NONE, NONE, 0), CHANGE_SCALE,
-                   "host&at:" DATA_LOADER_FILE "=0");
+        struct setting *setting = idea_add(advice, IDEA_LOAD_AHEAD, NONE, NONE, 0);
+
+        change_add(setting, CHANGE_SCALE, "host&at:" DATA_LOADER_FILE "=0");
+        setting->changes.items->leftover_ns = batch_handover_ns(trace);
         idea_locate(advice, loader.rows.items->site, 1);
     }
     for (uint32_t i = 0; i < MIN(others.rows.count, TOP_HOST_SITES); i++) {
