@@ -20,7 +20,7 @@ from harness import ROOT, WEIR, anomalies, rows, value
 PROGRAM = ROOT / "tests" / "programs" / "distributed.py"
 MATCHED = "ddp", "fsdp", "grid", "pipeline", "experts"
 CAPTURED = "ddp", "fsdp", "manual", "unawaited", "exposed"
-LEAST_CHECKED, DELAY_TOLERANCE = 0.9, 0.05
+LEAST_CHECKED, DELAY_TOLERANCE, REPLAY_TOLERANCE = 0.9, 0.05, 0.1
 DELAYS = "range:forward&rank:1=20ms", "range:forward&rank:1=50ms"
 cases.TIMEOUT_S = 120  # ranks that hang must not take the other cases' time
 
@@ -147,12 +147,11 @@ def delay(case, program, change):
 
 
 def replayed(case, *change):
-    """The ranks' stand-ins take turns on the GPU too, so only the direction is judged."""
     simulated, measured = (
         case.ask(*engine, case.trace, *change)["step_speedup"]
         for engine in (["simulate"], ["replay", "--rounds", 2])
     )
-    right = (simulated - 1) * (measured - 1) > 0 or abs(measured / simulated - 1) < 0.1
+    right = abs(simulated / measured - 1) <= REPLAY_TOLERANCE
     difference = marked(f"{simulated / measured - 1:+.1%}", right)
     cases.row(f"`{' '.join(change)}`", f"{simulated:.2f}", f"{measured:.2f}, replayed", difference)
     return right

@@ -171,12 +171,11 @@ def test_a_collective_whose_buffers_were_not_seen_stays_opaque(fake):
     capture(fake, "looked-up")
     found = verify(fake, status=1)
     assert not found["verification"]["checked_bytes"]
-    assert any("results were not saved" in warning for warning in found["warnings"])
+    assert any("collectives run as stand-ins" in warning for warning in found["warnings"])
 
 
-def overtakers(fake, tmp_path, scene, processes):
+def overtakers(fake, tmp_path):
     """For each rank, the most ops that run beside a long collective on its own stream."""
-    capture(fake, scene, processes)
     changes = "--own-stream", "comm", "--scale", "comm=100000"
     found = answer(fake, "simulate", *changes, "-o", tmp_path / "moved.sqlite")
     query = """select max(n) from (select c.rank, count(o.id) n from op c left join op o
@@ -186,14 +185,27 @@ def overtakers(fake, tmp_path, scene, processes):
 
 
 def test_an_exposed_collective_is_overtaken_by_just_what_does_not_need_it(fake, tmp_path):
-    assert overtakers(fake, tmp_path, "exposed", 1)[0] == [20]
+    capture(fake, "exposed")
+    assert overtakers(fake, tmp_path)[0] == [20]
     for options in [], ["--graph"]:
         found = verify(fake, "--own-stream", "comm", "--scale", "comm=100", *options)
         assert found["verification"]["passed"]
 
 
+def test_the_rank_that_was_not_captured_moves_its_collective_too(fake, tmp_path):
+    capture(fake, "exposed", 2)
+    with closing(sqlite3.connect(fake.trace)) as db, db:  # as if they had waited for each other
+        db.execute(
+            """update stored_op set collective = (select min(b.id) from collective a
+                join collective b using (sequence) where a.id = stored_op.collective)"""
+        )
+    counts, warnings = overtakers(fake, tmp_path)
+    assert counts == [20, 20] and any("not captured" in warning for warning in warnings)
+
+
 def test_a_collective_that_is_needed_at_once_stays(fake, tmp_path):
-    counts, warnings = overtakers(fake, tmp_path, "needed", 1)
+    capture(fake, "needed")
+    counts, warnings = overtakers(fake, tmp_path)
     assert counts == [0] and any("changes nothing" in warning for warning in warnings)
 
 

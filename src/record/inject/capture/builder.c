@@ -9,7 +9,7 @@
 #include "record/inject/delays.h"
 #include "record/inject/streams.h"
 
-#define OPAQUE_COLLECTIVE "collectives whose results were not saved"
+#define OPAQUE_COLLECTIVE "collectives"
 #define OPAQUE_CODE "kernels whose code was not seen"
 #define OPAQUE_FOREIGN "ops on managed memory, or on that of another process or GPU"
 #define OPAQUE_UNSEEN "copies and sets of memory whose allocation was not seen"
