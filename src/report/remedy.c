@@ -42,8 +42,9 @@ static const struct {
         {"Keep the value on the GPU (no .item(), .cpu() or print), or read it a step later; in "
          "CUDA, copy with cudaMemcpyAsync and order streams with events.",
          "Unsafe if the host then reads the result, or reuses a buffer that the GPU still needs."},
-    [IDEA_PIN] = {"Use pin_memory=True and .to(device, non_blocking=True); in CUDA, cudaHostAlloc "
-                  "and cudaMemcpyAsync.",
+    [IDEA_PIN] = {"Use pin_memory=True; in CUDA, cudaHostAlloc and cudaMemcpyAsync. With "
+                  ".to(device, non_blocking=True) the wait after the copy goes too, which is not "
+                  "counted here.",
                   "Unsafe if the host touches the buffer before the copy ends, as the call no "
                   "longer waits for that."},
     [IDEA_FASTER_HOST] = {"Do less between launches: fuse ops with torch.compile, use "

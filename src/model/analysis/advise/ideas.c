@@ -242,11 +242,12 @@ static int64_t batch_handover_ns(const struct trace *trace)
     double bytes = 0, steps = 0;
 
     for (uint32_t i = 0; i < trace->steps.count; i++)
-        steps += step_matters(trace, i);
+        steps += step_matters(trace, i) ? step_weight(trace, i) : 0;
     array_each (op, &trace->ops)
         if (trace->shapes.items[op->shape].direction == DIRECTION_HTOD &&
             step_matters(trace, op->step))
-            bytes += (double)MAX(trace->shapes.items[op->shape].bytes, 0);
+            bytes +=
+                (double)MAX(trace->shapes.items[op->shape].bytes, 0) * step_weight(trace, op->step);
     return (int64_t)MIN(HANDOVER_NS + HANDOVER_NS_PER_BYTE * bytes / MAX(steps, 1),
                         (double)TRACE_TIME_LIMIT_NS);
 }
