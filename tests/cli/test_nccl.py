@@ -190,6 +190,9 @@ def test_an_exposed_collective_is_overtaken_by_just_what_does_not_need_it(fake, 
     for options in [], ["--graph"]:
         found = verify(fake, "--own-stream", "comm", "--scale", "comm=100", *options)
         assert found["verification"]["passed"]
+    advice = answer(fake, "advise")
+    [idea] = [each for each in advice["advice"] + advice["tried"] if each["kind"] == "own_stream"]
+    assert idea["changes"] == "--own-stream comm" and not idea["warnings"]
 
 
 def test_the_rank_that_was_not_captured_moves_its_collective_too(fake, tmp_path):

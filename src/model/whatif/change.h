@@ -4,8 +4,8 @@
  * one file in whatif/ and one row in whatif/whatif.def; doc/changes.md says what each does.
  *
  * No what-if loses a dependency, except --drop-sync and --independent, which are asked to, --pin,
- * which ends the incidental blocking of pageable copies, and more --streams, where footprints show
- * that no data needs the order. */
+ * which ends the incidental blocking of pageable copies, and more --streams and --own-stream, where
+ * footprints show that no data needs the order. */
 #pragma once
 
 #include "model/sim/model.h"

@@ -335,6 +335,12 @@ static void communication_propose(struct advice *advice, const struct trace *tra
     }
 }
 
+static void own_stream_propose(struct advice *advice, const struct trace *trace)
+{
+    if (trace_has_footprints(trace) && trace->capture->collective_buffers.count)
+        change_add(idea_add(advice, IDEA_OWN_STREAM, NONE, NONE, 0), CHANGE_OWN_STREAM, "comm");
+}
+
 void ideas_collect(struct advice *advice, const struct model *model,
                    const struct setting *independent)
 {
@@ -356,6 +362,7 @@ void ideas_collect(struct advice *advice, const struct model *model,
     ops_propose(advice, model, sites, OP_KERNEL, IDEA_FASTER_KERNEL, TOP_KERNELS);
     ops_propose(advice, model, sites, OP_COPY, IDEA_FASTER_COPY, TOP_COPIES);
     communication_propose(advice, trace);
+    own_stream_propose(advice, trace);
     array_each (idea, &advice->ideas)
         idea->numbered = idea->range != NONE && groups[idea->range].numbered;
     free(groups);
