@@ -112,17 +112,23 @@ uintptr_t python_thread(void)
     return python.layout && python.is_initialized() ? (uintptr_t)python.this_thread() : 0;
 }
 
+static const char *bytes_copy(struct python_walk *walk, struct iovec from, void *room)
+{
+    struct iovec to = {room, from.iov_len};
+
+    walk->failed |= process_vm_readv(getpid(), &to, 1, &from, 1, 0) != (ssize_t)from.iov_len;
+    return walk->failed ? NULL : room;
+}
+
 /* The SIZE bytes at ADDRESS: themselves, or for a foreign thread a copy in ROOM. NULL on failure.
  */
-static const char *bytes_view(struct python_walk *walk, uintptr_t address, size_t size, void *room)
+static inline const char *bytes_view(struct python_walk *walk, uintptr_t address, size_t size,
+                                     void *room)
 {
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): the interpreter's pointers are read as numbers */
-    struct iovec from = {(void *)address, size}, to = {room, size};
+    struct iovec from = {(void *)address, size};
 
-    if (!walk->foreign)
-        return from.iov_base;
-    walk->failed |= process_vm_readv(getpid(), &to, 1, &from, 1, 0) != (ssize_t)size;
-    return walk->failed ? NULL : room;
+    return walk->foreign ? bytes_copy(walk, from, room) : from.iov_base;
 }
 
 /* The same for the start of an object, which is NULL too if that is not of TYPE. */
@@ -194,22 +200,32 @@ static bool str_view(struct python_walk *walk, uintptr_t address, struct python_
     return str->data;
 }
 
+/* Of the str at ADDRESS; 0 if it cannot be read. */
+__attribute__((noinline)) static uint64_t str_hash(struct python_walk *walk, uintptr_t address)
+{
+    struct python_str str;
+
+    return str_view(walk, address, &str) ? hash_bytes(str.data, str.length * str.width) : 0;
+}
+
 /* Code that is freed leaves its address to the next, as a notebook's cells do. From 3.12 each has a
  * number. Before that, it is told by its names and its first line. */
-static uint64_t code_identify(struct python_walk *walk, uintptr_t address, const char *code)
+static inline uint64_t code_identify(struct python_walk *walk, uintptr_t address, const char *code)
 {
     const struct layout *layout = python.layout;
-    struct python_str file;
 
     if (layout->code_version)
-        return hash_mix(address) + FIELD(uint32_t, code, layout->code_version);
+        return python_hash_add(address, 0) + FIELD(uint32_t, code, layout->code_version);
 
-    uint64_t id = hash_mix(hash_mix(address) + FIELD(uintptr_t, code, layout->code_name)) +
-                  FIELD(uint32_t, code, layout->code_first_line);
+    uintptr_t file = FIELD(uintptr_t, code, layout->code_file);
+    struct known_file *known = &walk->files[python_hash_add(file, 0) % LENGTH(walk->files)];
+    uint64_t id =
+        python_hash_add(python_hash_add(address, 0), FIELD(uintptr_t, code, layout->code_name));
 
-    return str_view(walk, FIELD(uintptr_t, code, layout->code_file), &file)
-               ? id ^ hash_bytes(file.data, file.length * file.width)
-               : id;
+    /* Another thread's frames may have returned since, and their files been freed. */
+    if (known->address != file || walk->foreign)
+        *known = (struct known_file){file, str_hash(walk, file)};
+    return (id + FIELD(uint32_t, code, layout->code_first_line)) ^ known->hash;
 }
 
 /* Negative in a frame that has not begun to run its code, which Python does not show either. */

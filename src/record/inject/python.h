@@ -38,6 +38,12 @@ struct python_walk {
     uintptr_t next;
     bool foreign; /* the thread is not the calling one */
     bool failed;  /* something could not be read, so the frames so far are not a whole stack */
+
+    /* Frames share their files, whose names cannot change while those run. */
+    struct known_file {
+        uintptr_t address;
+        uint64_t hash;
+    } files[8];
 };
 
 struct python_frame {
@@ -58,6 +64,13 @@ struct python_place {
         struct line_cursor cursor;
     } searches[64];
 };
+
+/* Adds VALUE to HASH. It runs for each frame at each call, so it is cheaper than hash_mix(). */
+static inline uint64_t python_hash_add(uint64_t hash, uint64_t value)
+{
+    hash = (hash + value) * 0xbf58476d1ce4e5b9;
+    return hash ^ hash >> 32;
+}
 
 /* Starts at the innermost frame of THREAD, which may be 0. A FOREIGN one may even have ended. */
 struct python_walk python_walk_start(uintptr_t thread, bool foreign);

@@ -138,7 +138,7 @@ static uint32_t python_stack(struct stack_reader *reader, struct python_walk wal
     reader->walked.count = 0;
     while (reader->walked.count < PYTHON_DEPTH_LIMIT && python_walk_next(&walk, &frame)) {
         walk.failed = array_try_push(&reader->walked, frame);
-        hash = hash_mix(hash + python_frame_hash(&frame));
+        hash = python_hash_add(hash, python_frame_hash(&frame));
     }
     if (walk.failed || !reader->walked.count)
         return walk.failed ? 0 : outer;

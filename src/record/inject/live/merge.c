@@ -342,11 +342,13 @@ void merge_observe(uint32_t callback, const struct driver_hook *hook,
     CUstream destroyed = callback == CUPTI_DRIVER_TRACE_CBID_cuStreamDestroy_v2
                              ? ((const cuStreamDestroy_v2_params *)call->functionParams)->hStream
                              : NULL;
-    struct error err = {0};
-    CUcontext current;
 
     if (!merges || (!captures && !destroyed))
         return;
+
+    struct error err = {0}; /* too large to clear in every call */
+    CUcontext current;
+
     pthread_mutex_lock(&mutex);
     if (captures)
         captures_beginning += entering ? 1 : -1;
