@@ -1,12 +1,14 @@
 """What recording costs, and how close an unchanged replay and simulation come to the program.
 
-Each workload runs in processes that take turns, round by round: two unrecorded, and two under
-`weir record --wait`, with the window closed and then open. Needs a GPU and PyTorch.
+Each workload runs in processes that take turns, round by round: unrecorded, under `weir record --wait`
+with and without Python stacks, and under torch.profiler with and without with_stack. Those that
+record also have rounds in which they do not. Needs a GPU and PyTorch.
 """
 
 import argparse
 import statistics
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
@@ -21,6 +23,7 @@ WORKLOADS = {
     "wide": "branches --kind wide --steps 40",
 }
 COPIES = 2
+RECORDERS = {"weir": [], "weir --no-stacks": ["--no-stacks"]}
 
 
 class Worker(turns.Worker):
@@ -38,17 +41,38 @@ def spread(times):
     return f"{middle:.0f} us ({low:.0f} to {high:.0f})"
 
 
-def compare(name, plain, recorded, options):
-    times = {"unrecorded": [], "outside the window": [], "recorded": []}
-    traces = []
-    for _ in range(options.rounds):
-        for unrecorded, worker in zip(plain, recorded, strict=True):
-            times["unrecorded"].append(unrecorded.round())
-            times["outside the window"].append(worker.round())
-            step_ns, trace = worker.recorded_round()
-            times["recorded"].append(step_ns)
-            traces.append(trace)
-    by_time = [trace for _, trace in sorted(zip(times["recorded"], traces, strict=True))]
+def rounds_take(workers, rounds):
+    """The times a step of each way to run, and the traces of `weir`'s rounds."""
+    times, traces = defaultdict(list), []
+    for _ in range(rounds):
+        for copy in workers:
+            times["unrecorded"].append(copy["unrecorded"].round())
+            times["weir, before a window"].append(copy["weir"].round())
+    for _ in range(rounds):
+        for copy in workers:
+            times["unrecorded"].append(copy["unrecorded"].round())
+            for label in RECORDERS:
+                step_ns, trace = copy[label].recorded_round()
+                times[label].append(step_ns)
+                times[f"{label}, after a window"].append(copy[label].round())
+                traces += [trace] if label == "weir" else []
+            if profiled := cases.attempt(profiled_rounds, copy["profiler"]):
+                for label, step_ns in profiled.items():
+                    times[label].append(step_ns)
+    return times, traces
+
+
+def profiled_rounds(worker):
+    return {
+        "torch.profiler": worker.round("profiler"),
+        "torch.profiler, with_stack": worker.round("with_stack"),
+        "torch.profiler, afterwards": worker.round(),
+    }
+
+
+def compare(name, workers, options):
+    times, traces = rounds_take(workers, options.rounds)
+    by_time = [trace for _, trace in sorted(zip(times["weir"], traces, strict=True))]
     for engine in options.engines:
         # A replay takes seconds, so only the trace of the median round is replayed.
         chosen = by_time if engine == "simulate" else [by_time[len(by_time) // 2]]
@@ -56,9 +80,28 @@ def compare(name, plain, recorded, options):
     print(f"{name} on {rows(traces[0], 'select name from device')[0][0]}")
     for label, each in times.items():
         ratio = statistics.median(each) / statistics.median(times["unrecorded"])
-        print(f"  {label:20}{ratio:6.3f}  {spread(each)}", flush=True)
+        print(f"  {label:34}{ratio:6.3f}  {spread(each)}", flush=True)
         if options.keep:
             print(f"    {[ns // 1000 for ns in each]}")
+
+
+def workers_start(workload, stem):
+    workers = {label: Worker(workload) for label in ("unrecorded", "profiler")}
+    for label, flags in RECORDERS.items():
+        trace = f"{stem}{''.join(flags)}.sqlite"
+        workers[label] = Worker(workload, WEIR, "record", "--wait", *flags, "-o", trace, "--")
+    return workers
+
+
+def workload_measure(name, folder, options):
+    copies = [workers_start(WORKLOADS[name], folder / f"{name}{i}") for i in range(COPIES)]
+    workers = [worker for copy in copies for worker in copy.values()]
+    try:
+        for worker in workers:
+            worker.step_ns()
+        compare(name, copies, options)
+    finally:
+        turns.dismiss(workers)
 
 
 def main():
@@ -69,24 +112,8 @@ def main():
     parser.add_argument("--keep", type=Path, help="a folder for the traces; prints each round too")
     options = parser.parse_args()
     with cases.folder(options.keep) as folder:
-        groups = {
-            name: (
-                [Worker(WORKLOADS[name]) for _ in range(COPIES)],
-                [
-                    Worker(WORKLOADS[name], WEIR, "record", "--wait", "-o", trace, "--")
-                    for trace in (folder / f"{name}{i}.sqlite" for i in range(COPIES))
-                ],
-            )
-            for name in options.workloads
-        }
-        workers = [worker for plain, recorded in groups.values() for worker in plain + recorded]
-        try:
-            for worker in workers:
-                worker.step_ns()
-            for name, (plain, recorded) in groups.items():
-                compare(name, plain, recorded, options)
-        finally:
-            turns.dismiss(workers)
+        for name in options.workloads:
+            cases.attempt(workload_measure, name, folder, options)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Workloads that take turns on the GPU, a round at a time, and so meet the same noise."""
 
 import subprocess
+from contextlib import suppress
 
 import cases
 from harness import ROOT
@@ -22,14 +23,16 @@ class Worker:
             raise RuntimeError(f"{self.process.args} ended with status {self.process.wait()}")
         return int(line)
 
-    def round(self):
-        print(file=self.process.stdin, flush=True)
+    def round(self, profiler=""):
+        """profiler may name one of paced.py's ways to run torch.profiler during the round."""
+        print(profiler, file=self.process.stdin, flush=True)
         return self.step_ns()
 
 
 def dismiss(workers):
     for worker in workers:
-        worker.process.stdin.close()
+        with suppress(BrokenPipeError):  # it has failed already
+            worker.process.stdin.close()
     for worker in workers:
         worker.process.wait()
 
