@@ -1,5 +1,6 @@
-/* bench-shapes SHAPE OPS OUTPUT: writes a trace of at least OPS ops, in one of the shapes that
- * tempt an analysis into quadratic work. In each, something besides the ops grows with OPS. */
+/* bench-shapes SHAPE OPS OUTPUT [LANES]: writes a trace of at least OPS ops, in one of the shapes
+ * that tempt an analysis into quadratic work. In each, something besides the ops grows with OPS,
+ * unless LANES fixes the number of branches or workers. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -74,23 +75,26 @@ static void handlers_write(struct program *program)
     }
 }
 
-/* Many threads at once, each with a loop on its own stream. */
+/* Many threads at once, each with a loop on its own stream. They pause for longer as they get
+ * more, so that the GPU's load stays the same. */
 static void threads_write(struct program *program)
 {
     struct sketch *sketch = &program->sketch;
+    uint32_t pause_ns = 40000 * program->lanes;
 
     for (uint32_t lane = 0; lane < program->lanes; lane++) {
         uint32_t stream = stream_add(program);
 
         sketch->thread = lane ? sketch_thread(sketch, 0) : 0;
-        sketch->now_ns = random_below(&program->random, 100000);
-        for (uint32_t step = 0; step < OPS_PER_LANE / REQUEST_OPS; step++) {
+        sketch->now_ns = random_below(&program->random, pause_ns);
+        for (uint32_t step = 0; step < DIVIDE_UP(program->ops, program->lanes * REQUEST_OPS);
+             step++) {
             int64_t start_ns = sketch->now_ns;
 
             kernels_add(program, stream, REQUEST_OPS);
             sketch_sync(sketch, stream);
             sketch_range(sketch, "step", start_ns);
-            sketch->now_ns += 20000 * (int64_t)program->lanes; /* or one GPU could not keep up */
+            sketch->now_ns += pause_ns;
         }
     }
 }
@@ -232,16 +236,17 @@ static const struct shape_writer *writer_find(const char *name)
 
 int main(int argc, char **argv)
 {
-    const struct shape_writer *writer = argc == 4 ? writer_find(argv[1]) : NULL;
+    const struct shape_writer *writer = argc == 4 || argc == 5 ? writer_find(argv[1]) : NULL;
     struct error err = {0};
-    int64_t ops;
+    int64_t ops, lanes = 0;
 
-    if (!writer || !integer_parse(argv[2], OPS_PER_LANE, 100000000, &ops)) {
-        fputs("Usage: bench-shapes SHAPE OPS OUTPUT\n", stderr);
+    if (!writer || !integer_parse(argv[2], OPS_PER_LANE, 10000000, &ops) ||
+        (argc == 5 && !integer_parse(argv[4], 1, 10000, &lanes))) {
+        fputs("Usage: bench-shapes SHAPE OPS OUTPUT [LANES]\n", stderr);
         return STATUS_INPUT;
     }
 
-    struct program program = {sketch_new(), .ops = ops, .lanes = ops / OPS_PER_LANE};
+    struct program program = {sketch_new(), .ops = ops, .lanes = lanes ?: ops / OPS_PER_LANE};
 
     writer->write(&program);
 

@@ -6,7 +6,7 @@ tests/bench/shapes.c describes most of them.
 import re
 import shutil
 
-from harness import BUILD, run, weir
+from harness import BUILD, WEIR, run, weir
 from samples import edit, synthetic
 
 SKETCHED = ["requests", "handlers", "relays", "barriers", "threads", "forks", "names", "capture"]
@@ -45,14 +45,14 @@ def job_write(folder, ranks, ops):
     return folder
 
 
-def write(shape, ops, folder):
-    trace = folder / f"{shape}-{ops}.sqlite"
+def write(shape, ops, folder, *lanes):
+    trace = folder / f"{'-'.join(map(str, [shape, ops, *lanes]))}.sqlite"
     if shape == "steps":
         synthetic(trace, ops)
     elif shape == "ranks":
         weir("import", job_write(trace.with_suffix(""), RANKS, ops // RANKS), "-o", trace)
     else:
-        run(BUILD / "tests" / "bench-shapes", shape, ops, trace, timeout=600)
+        run(BUILD / "tests" / "bench-shapes", shape, ops, trace, *lanes, timeout=600)
     return trace
 
 
@@ -91,3 +91,11 @@ def command(name, trace):
         files["profile"] = unlinked(trace)
     words = [word.format(**files) for word in text.split()]
     return words, trace.with_name(words[-1].rpartition("/")[2]) if "-o" in words else None
+
+
+def instructions(arguments, program=WEIR):
+    """How many a command executes. Unlike its time, that is the same on a busy machine."""
+    counter = ["valgrind", "--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file=/dev/null"]
+    done = run(*counter, program, *arguments, status=None, timeout=None)
+    assert done.returncode in STATUSES, done.stderr
+    return int(re.search(r"I +refs: +([\d,]+)", done.stderr)[1].replace(",", ""))
