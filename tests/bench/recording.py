@@ -1,6 +1,6 @@
 """What recording costs, and how close an unchanged replay and simulation come to the program.
 
-Each workload runs in processes that take turns, round by round: unrecorded, under `weir record --wait`
+Each workload runs in processes that take turns, round by round: unrecorded, under `weir record`
 with and without Python stacks, and under torch.profiler with and without with_stack. Those that
 record also have rounds in which they do not. Needs a GPU and PyTorch.
 """

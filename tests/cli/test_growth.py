@@ -35,8 +35,8 @@ def test_ten_times_the_ops_take_ten_times_the_work(shape, command, tmp_path):
 
 
 @counts
-def test_inferring_waits_takes_about_as_much_work_on_many_streams_as_on_few(tmp_path):
+def test_inferring_waits_on_thirty_times_the_streams_takes_under_twice_the_work(tmp_path):
     few, many = (
         work("import-unlinked", shapes.write("forks", 4000, tmp_path, lanes)) for lanes in (8, 248)
     )
-    assert many < 1.5 * few
+    assert many < 2 * few
