@@ -14,6 +14,7 @@ enum {
     KEY_END,
     KEY_TIMEOUT,
     KEY_JSON,
+    KEY_PLAN,
 };
 
 enum {
@@ -31,12 +32,14 @@ static const struct argp_option option_table[] = {
     {"timeout", KEY_TIMEOUT, "TIME", 0,
      "A run that takes longer has hung (default 20 times the first one, and 20s)", 0},
     {"json", KEY_JSON, NULL, 0, "Print the answer as one JSON object", 0},
+    {"plan", KEY_PLAN, "FILE", 0, "Rewire the CUDA graphs that match this plan of `weir tune`", 0},
     {0},
 };
 
 struct run_arguments {
     struct whatif_args whatif;
     struct live_options live;
+    const char *plan; /* its path, or NULL */
     bool compare;
     const char *compare_option; /* one that was given and only --compare takes, or NULL */
 };
@@ -82,6 +85,11 @@ static error_t option_parse(int key, char *arg, struct argp_state *state)
     case KEY_JSON:
         arguments->whatif.json = true;
         return 0;
+    case KEY_PLAN:
+        if (arguments->plan)
+            argp_error(state, "give --plan once");
+        arguments->plan = arg;
+        return 0;
     case ARGP_KEY_ARG:
         live->argv = &state->argv[state->next - 1];
         state->next = state->argc;
@@ -104,6 +112,7 @@ static int comparison_print(struct run_arguments *arguments, const struct live_c
 
     if (live_compare(&whatif->answer, changes, &arguments->live, &whatif->input.warnings, err))
         return -1;
+    whatif->answer.plan = arguments->plan;
     return whatif_print(whatif, live_print, live_print_json, err);
 }
 
@@ -133,14 +142,18 @@ int cmd_run(int argc, char **argv, struct error *err)
         .children = children,
     };
     static struct live_changes changes;
-    struct run_arguments arguments = {WHATIF_ARGS_BLANK, {.rounds = DEFAULT_ROUNDS}, false, NULL};
+    struct run_arguments arguments = {.whatif = WHATIF_ARGS_BLANK, .live.rounds = DEFAULT_ROUNDS};
+    struct plan_job plan = {0};
     struct whatif_args *whatif = &arguments.whatif;
     int rc = -1;
 
     if (!cli_parse(&argp, argc, argv, ARGP_IN_ORDER, &arguments, err) &&
         !live_changes_make(&changes, &whatif->setting, err) &&
+        !(arguments.plan && plan_job_open(changes.plan = &plan, arguments.plan, err)) &&
         !setting_expand(&whatif->setting, &whatif->settings, err))
         rc = (arguments.compare ? comparison_print : program_run)(&arguments, &changes, err);
     whatif_close(whatif);
+    plan_job_free(&plan);
+    changes.plan = NULL;
     return rc;
 }

@@ -15,6 +15,7 @@ enum {
     KEY_SHRINK_TIME,
     KEY_DELAY,
     KEY_NO_PDL,
+    KEY_PLAN,
     KEY_JSON
 };
 
@@ -41,6 +42,8 @@ static const struct argp_option option_table[] = {
      0},
     {"delay", KEY_DELAY, "SEL=TIME", 0, "Try only these delays. " LIVE_DELAY_HELP, 0},
     {"no-pdl", KEY_NO_PDL, NULL, 0, "Let no kernel overlap the previous one on its stream", 0},
+    {"plan", KEY_PLAN, "FILE", 0, "Rewire CUDA graphs by this plan in all but the undisturbed runs",
+     0},
     {"json", KEY_JSON, NULL, 0, "Print the result as JSON", 0},
     {0},
 };
@@ -48,6 +51,7 @@ static const struct argp_option option_table[] = {
 struct shake_arguments {
     struct shake_options shake;
     struct live_delays *delays;
+    struct plan_job plan;
     bool json;
 };
 
@@ -82,6 +86,10 @@ static error_t option_parse(int key, char *arg, struct argp_state *state)
         return live_delay_parse(state, arguments->delays, arg);
     case KEY_NO_PDL:
         shake->no_pdl = true;
+        return 0;
+    case KEY_PLAN:
+        arguments->plan.path = arg;
+        shake->program.plan = &arguments->plan;
         return 0;
     case KEY_JSON:
         arguments->json = true;
@@ -130,10 +138,15 @@ int cmd_shake(int argc, char **argv, struct error *err)
     if (cli_parse(&argp, argc, argv, ARGP_IN_ORDER, &arguments, err))
         return -1;
 
-    int rc = shake_program(&shake, &arguments.shake, &warnings, err);
+    struct plan_job *plan = arguments.shake.program.plan;
+    int rc = plan && plan_job_open(plan, plan->path, err)
+                 ? -1
+                 : shake_program(&shake, &arguments.shake, &warnings, err);
 
     if (!rc && live_delays_report_unused(&delays) && !shake_failed(&shake))
         rc = error_set(err, STATUS_INPUT, "not every delay was applied, so the run shows nothing");
+    if (!rc && plan && !plan->has_rewired && !shake_failed(&shake))
+        rc = error_set(err, STATUS_INPUT, "the plan rewired no graph, so the run shows nothing");
     warnings_print(&warnings);
 
     FILE *text = rc ? NULL : text_output(arguments.json);
@@ -145,6 +158,7 @@ int cmd_shake(int argc, char **argv, struct error *err)
     if (!rc && shake.verdict != SHAKE_STEADY)
         rc = shake_failed(&shake) ? STATUS_FINDING : STATUS_UNDECIDED;
     shake_free(&shake);
+    plan_job_free(&arguments.plan);
     warnings_free(&warnings);
     return rc;
 }

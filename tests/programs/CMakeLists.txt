@@ -20,6 +20,7 @@ toy_fatbin(times5 times.cu -DFACTOR=5)
 
 weir_fatbin(${CMAKE_CURRENT_SOURCE_DIR}/accesses.cu accesses.c -arch=sm_90)
 weir_fatbin(${CMAKE_CURRENT_SOURCE_DIR}/graphed.cu graphed.c -arch=sm_90)
+weir_fatbin(${CMAKE_CURRENT_SOURCE_DIR}/graphed_rebuilt.cu graphed.c -arch=sm_90)
 
 # A kernel as it is built without the tests.
 weir_fatbin(${CMAKE_CURRENT_SOURCE_DIR}/portable.cu portable.c ${CUDA_ALL_TARGETS})

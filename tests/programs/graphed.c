@@ -11,6 +11,7 @@
  *   flag      a flag that is written on overflow
  *   first     a flag that is read, and written at the first overflow
  *   indirect  rows, through a table of pointers
+ *   doubtful  a row that is read, and written on overflow, which a plan assumes not to happen
  *
  * The other words:
  *
@@ -26,10 +27,14 @@
  *   copies        the branches have a copy and a memset
  *   beside        a further kernel runs on a second stream, beside the first layer
  *   chained       each branch needs the one before it
+ *   hidden        a kernel has a pointer in a second form too
+ *   rebuilt       the kernels have other code, and their module has a variable
  *   hosted        the graph has a host function
  *   textured      the program has a texture object
+ *   timed         it also prints the mean time of a step
  *   eager         there is no graph
  *   set           half way, a node gets arguments that make it need another branch
+ *   restless      the same before each step
  *   update        half way, the graph is captured again and updated from that
  *   revise        the same with another number. If the update fails, it is instantiated anew
  */
@@ -45,10 +50,12 @@
 #include "base/embed.h"
 #include "base/map.h"
 #include "base/number.h"
+#include "base/time.h"
 #include "program.h"
 
 EMBED(graphed_fatbin, "graphed.fatbin");
-extern const char graphed_fatbin[];
+EMBED(rebuilt_fatbin, "graphed_rebuilt.fatbin");
+extern const char graphed_fatbin[], rebuilt_fatbin[];
 
 enum {
     LAYERS = 2,
@@ -168,6 +175,8 @@ static void shared_use(CUstream on, int branch, CUdeviceptr row)
         launch(on, has("experts") ? "expert_apply" : "row_indirect", arguments);
     if (has("flag") || has("first"))
         launch(on, has("flag") ? "overflow_flag" : "overflow_first", arguments);
+    if (has("doubtful"))
+        launch(on, "overflow_row", arguments);
 }
 
 /* Each of these takes ROW, and returns the row that follows from it. */
@@ -182,6 +191,15 @@ static CUdeviceptr row_pad(CUstream on, CUdeviceptr row)
     return (CUdeviceptr)arguments.to;
 }
 
+static CUdeviceptr row_hide(CUstream on, CUdeviceptr row)
+{
+    CUdeviceptr to = row_new(), inverted = ~row;
+
+    launch(on, "row_hidden", (void *[]){&to, &row, &inverted});
+    row_free(row);
+    return to;
+}
+
 static CUdeviceptr row_copy(CUstream on, CUdeviceptr row)
 {
     CUdeviceptr to = row_new();
@@ -194,6 +212,9 @@ static CUdeviceptr row_copy(CUstream on, CUdeviceptr row)
 
 static CUdeviceptr row_deepen(CUstream on, CUdeviceptr row, uint32_t salt)
 {
+    if (has("hidden"))
+        return row_hide(on, row);
+
     CUdeviceptr to = mix(on, row, salt);
 
     row_free(row);
@@ -356,7 +377,7 @@ static void program_start(void)
     CUdeviceptr rows[SHARED_ROWS];
 
     cuda_start();
-    MUST(cuModuleLoadData, &module, graphed_fatbin);
+    MUST(cuModuleLoadData, &module, has("rebuilt") ? rebuilt_fatbin : graphed_fatbin);
     stream = stream_new(CU_STREAM_NON_BLOCKING, 0);
     pool = memory_new((size_t)POOL_ROWS * ROW_BYTES);
     input = memory_new(ROW_BYTES);
@@ -394,8 +415,11 @@ int main(int argc, char **argv)
         model_capture(&models[i], salt + 10 * i);
         MUST(cuGraphInstantiateWithFlags, &models[i].executable, models[i].graph, 0);
     }
+
+    int64_t start_ns = time_now_ns();
+
     for (int64_t step = 0; step < steps; step++) {
-        if (step == steps / 2 && has("set"))
+        if ((step == steps / 2 && has("set")) || has("restless"))
             model_set(models);
         if (step == steps / 2 && (has("update") || has("revise")))
             model_update(models, salt + has("revise"));
@@ -409,5 +433,7 @@ int main(int argc, char **argv)
         }
     }
     printf("%016" PRIx64 "\n", hash);
+    if (has("timed"))
+        printf("step: %.4f ms\n", (double)(time_now_ns() - start_ns) / (double)(steps * NS_PER_MS));
     return 0;
 }

@@ -1,11 +1,15 @@
 #include "graphed.h"
 #include "toy.cuh"
 
+#ifndef SCRAMBLE_ROUNDS
+#define SCRAMBLE_ROUNDS 2000
+#endif
+
 /* On a GPU, a kernel has to take a while for its order to matter. */
 __device__ static uint32_t scramble(uint32_t word)
 {
 #ifdef __CUDACC__
-    for (int i = 0; i < 2000; i++)
+    for (int i = 0; i < SCRAMBLE_ROUNDS; i++)
         word = (word ^ word >> 13) * 0x9e3779b1 + i;
 #endif
     return (word ^ word >> 15) * 0x85ebca6b + 1;
@@ -24,6 +28,12 @@ extern "C" __global__ void row_join(uint32_t *to, const uint32_t *left, const ui
 extern "C" __global__ void row_padded(padded_arguments arguments)
 {
     store(arguments.to + WORD, scramble(load(arguments.from + WORD)));
+}
+
+/* It reads through a pointer that looks like none. */
+extern "C" __global__ void row_hidden(uint32_t *to, const uint32_t *from, uint64_t inverted)
+{
+    store(to + WORD, scramble(load(from + WORD)) + load((const uint32_t *)~inverted + WORD));
 }
 
 /* A block table says which pages of the cache are a sequence's. */
@@ -59,6 +69,16 @@ extern "C" __global__ void overflow_first(uint32_t *flag, const uint32_t *checke
 {
     if (!WORD && !load(flag) && load(checked) == OVERFLOW_WORD)
         store(flag, load(from));
+}
+
+/* It reads a whole row, and writes that only on overflow. */
+extern "C" __global__ void overflow_row(uint32_t *row, const uint32_t *checked,
+                                        const uint32_t *from)
+{
+    uint32_t word = load(row + WORD);
+
+    if (load(checked) == OVERFLOW_WORD)
+        store(row + WORD, scramble(word) + load(from + WORD));
 }
 
 /* The row that it updates is in no argument. */

@@ -13,7 +13,7 @@ enum {
 /* clang-format off */
 #define GRAPHED_KERNELS(X) \
     X(row_mix) X(row_join) X(row_padded) X(cache_append) X(cache_attend) X(expert_apply) \
-    X(overflow_flag) X(overflow_first) X(row_indirect)
+    X(overflow_flag) X(overflow_first) X(overflow_row) X(row_hidden) X(row_indirect)
 /* clang-format on */
 
 /* As in PyTorch, whose kernels get arrays of which only the start is initialised. */

@@ -253,8 +253,8 @@ static int node_visit(struct conflict_sweep *sweep, uint32_t node, const bool *m
     return 0;
 }
 
-int conflicts_find(node_conflict_array *conflicts, const struct conflict_finder *finder,
-                   const bool *moved)
+int node_conflicts_find(node_conflict_array *conflicts, const struct conflict_finder *finder,
+                        const bool *moved)
 {
     const struct outline *outline = finder->outline;
     struct conflict_sweep sweep = {

@@ -31,5 +31,5 @@ void conflict_finder_free(struct conflict_finder *finder);
 
 /* Replaces CONFLICTS with enough of them to imply all, if the buffers that MOVED says have memory
  * of their own. They come region by region, and there by `to`. O(pointers * cells of a buffer). */
-int conflicts_find(node_conflict_array *conflicts, const struct conflict_finder *finder,
-                   const bool *moved);
+int node_conflicts_find(node_conflict_array *conflicts, const struct conflict_finder *finder,
+                        const bool *moved);

@@ -32,17 +32,16 @@ bool outline_edges_equal(const outline_edge_array *a, const outline_edge_array *
            (!a->count || !memcmp(a->items, b->items, a->count * sizeof *a->items));
 }
 
-int outlines_add(outline_array *outlines, const struct outline *outline)
+int outline_copy(struct outline *copy, const struct outline *outline)
 {
-    struct outline copy = {.updated = outline->updated};
+    *copy = (struct outline){.updated = outline->updated};
 
-    if (!array_try_append(&copy.nodes, &outline->nodes) &&
-        !array_try_append(&copy.words, &outline->words) &&
-        !array_try_append(&copy.buffers, &outline->buffers) &&
-        !array_try_append(&copy.edges, &outline->edges) && !array_try_push(outlines, copy))
-        return 0;
-    outline_free(&copy);
-    return -1;
+    bool failed = array_try_append(&copy->nodes, &outline->nodes) ||
+                  array_try_append(&copy->words, &outline->words) ||
+                  array_try_append(&copy->buffers, &outline->buffers) ||
+                  array_try_append(&copy->edges, &outline->edges);
+
+    return failed ? -1 : 0;
 }
 
 void outline_free(struct outline *outline)

@@ -106,8 +106,8 @@ int outline_edge_compare(const void *left, const void *right);
 
 bool outline_edges_equal(const outline_edge_array *a, const outline_edge_array *b);
 
-/* Appends a copy of OUTLINE. */
-int outlines_add(outline_array *outlines, const struct outline *outline);
+/* Overwrites COPY, which the caller frees either way. */
+int outline_copy(struct outline *copy, const struct outline *outline);
 
 void outline_free(struct outline *outline);
 void outlines_free(outline_array *outlines);

@@ -160,7 +160,7 @@ static int edges_make(struct wiring_builder *builder)
     const struct node_place *places = builder->finder.places;
     uint32_t conflict = 0;
 
-    if (conflicts_find(&builder->conflicts, &builder->finder, builder->finder.movable))
+    if (node_conflicts_find(&builder->conflicts, &builder->finder, builder->finder.movable))
         return -1;
     for (uint32_t node = 0; node < outline->nodes.count; node++)
         if (places[node].region == node && region_wire(builder, node, &conflict))
@@ -183,7 +183,7 @@ static int moves_choose(struct wiring_builder *builder)
     for (int round = 0; round < MOVE_ROUNDS; round++) {
         bool ordered = true;
 
-        if (conflicts_find(&builder->conflicts, &builder->finder, builder->moved))
+        if (node_conflicts_find(&builder->conflicts, &builder->finder, builder->moved))
             return -1;
         array_each (conflict, &builder->conflicts) {
             uint32_t buffer =

@@ -228,7 +228,8 @@ static void pending_begin(CUgraph handle, const struct followed_graph *old)
         pending.fate = pending_rewire(old, &wiring, &err);
     if (pending.fate == FATE_FAILED) {
         failure_note(&err);
-        pending_restore();
+        pending_clear();
+        scratch_trim();
     }
     wiring_free(&wiring);
 }

@@ -20,10 +20,13 @@ struct scratch {
 static struct scratch *scratches;
 
 /* A launch of a destroyed graph may still be running. Waiting would spoil a capture. */
-static void unused_free(CUcontext context)
+void scratch_trim(void)
 {
+    CUcontext context = NULL;
+
+    cu.cuCtxGetCurrent(&context);
     for (struct scratch **link = &scratches, *scratch; (scratch = *link);) {
-        bool is_here = scratch->context == context;
+        bool is_here = context && scratch->context == context;
 
         if (scratch->users ||
             (scratch->context && (!is_here || captures_any() || cu.cuCtxSynchronize()))) {
@@ -106,7 +109,7 @@ struct scratch *scratch_take(const struct outline *outline, const struct wiring 
 
     if (CU(err, cuCtxGetCurrent, &context))
         return NULL;
-    unused_free(context);
+    scratch_trim();
     for (scratch = scratches; scratch; scratch = scratch->next)
         if (scratch->context == context && scratch->users &&
             scratch_suits(scratch, outline, wiring))

@@ -16,6 +16,9 @@ struct scratch *scratch_take(const struct outline *outline, const struct wiring 
 /* A graph has no more use for SCRATCH, which may be NULL. It calls no driver function. */
 void scratch_release(struct scratch *scratch);
 
+/* Frees the current context's memory that no graph uses. It may wait for the GPU. */
+void scratch_trim(void);
+
 /* 0 for NULL. */
 CUdeviceptr scratch_base(const struct scratch *scratch);
 

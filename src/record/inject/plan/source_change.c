@@ -61,8 +61,7 @@ static int words_set(CUgraphNode node, const struct launch_params *old, uint64_t
             memcpy(copy_end(&copy, end), &words[end], sizeof *words);
         return CU(err, cuGraphMemcpyNodeSetParams, node, &copy);
     default:
-        return arguments_set(node, old, (uint8_t *)words, err)
-                   ?: kernel_check(node, old, (uint8_t *)words, err);
+        return arguments_set(node, old, (uint8_t *)words, err);
     }
 }
 
@@ -71,9 +70,10 @@ static bool word_moves(const struct outline_word *word, const struct wiring *wir
     return wiring && word->buffer != NONE && wiring->offsets[word->buffer] != NOT_RELOCATED;
 }
 
-/* With no WIRING, the node gets the pointers that it had. */
-static int pointers_set(const struct source_graph *graph, uint32_t index,
-                        const struct wiring *wiring, CUdeviceptr base, struct error *err)
+/* With no WIRING, the node gets the pointers that it had. With one, there is room to note it as
+ * changed. */
+static int pointers_set(struct source_graph *graph, uint32_t index, const struct wiring *wiring,
+                        CUdeviceptr base, struct error *err)
 {
     const struct outline *outline = &graph->outline;
     const struct outline_node *node = &outline->nodes.items[index];
@@ -88,6 +88,11 @@ static int pointers_set(const struct source_graph *graph, uint32_t index,
 
     int rc = words_set(graph->structure.nodes[index], &graph->params[index], words, err);
 
+    if (!rc && wiring)
+        graph->changed_nodes.items[graph->changed_nodes.count++] = index;
+    if (!rc && node->kind == CAPTURED_OP_KERNEL)
+        rc = kernel_check(graph->structure.nodes[index], &graph->params[index], (uint8_t *)words,
+                          err);
     free(words);
     return rc;
 }
@@ -147,13 +152,13 @@ int source_graph_change(struct source_graph *graph, const struct wiring *wiring,
 {
     const struct outline *outline = &graph->outline;
 
+    if (array_try_reserve(&graph->changed_nodes, outline->nodes.count))
+        return error_memory(err);
     for (uint32_t i = 0; i < outline->nodes.count; i++) {
         bool moves = false;
 
         outline_each_word(word, outline, &outline->nodes.items[i]) moves |=
             word_moves(word, wiring);
-        if (moves && array_try_push(&graph->changed_nodes, i))
-            return error_memory(err);
         if (moves && pointers_set(graph, i, wiring, base, err))
             return -1;
     }

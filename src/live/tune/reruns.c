@@ -1,0 +1,211 @@
+/* The runs of the program that follow the capture.
+ *
+ * A kernel's arguments hold more than it uses: padding, addresses on the host, and the unused ends
+ * of arrays, which have whatever was on the stack. Nothing tells those from real arguments, except
+ * that they differ between runs of the same command. */
+#include "base/number.h"
+#include "base/text.h"
+#include "base/time.h"
+#include "live/run/timing.h"
+#include "live/tune/tuning.h"
+#include "record/launcher/locate.h"
+#include "record/plan/match.h"
+
+enum {
+    RUN_LIMIT = 4, /* for learning, and again for confirming */
+    CONFIRMING_STEPS = 3,
+    TIMEOUT_FACTOR = 3, /* of the first run, which had the capture in it */
+
+    /* Long arguments in which this many words differ have an uninitialised part. Any word of that
+     * may differ next time, and nothing shows where it begins. */
+    PADDED_WORDS = 4,
+    PADDED_LEAST_WORDS = 32,
+};
+
+#define TIMEOUT_MARGIN_NS (20 * NS_PER_S)
+
+struct rerun {
+    struct tuning *tuning;
+    bool confirms;
+    uint32_t steps; /* that it has timed */
+    struct error failure;
+};
+
+static int steps_count(struct rerun *rerun, spool_array *spools)
+{
+    struct timed_run timed = {0};
+    int rc = timed_run_read(&timed, spools, &rerun->failure);
+
+    rerun->steps = rc ? 0 : run_timing_of(&timed, ALL_STEPS, NULL).fewest_steps;
+    timed_run_free(&timed);
+    return rc;
+}
+
+static bool run_look(void *context, const struct folder *folder, bool ended)
+{
+    struct rerun *rerun = context;
+    struct tuning *tuning = rerun->tuning;
+    spool_array spools = {0};
+
+    (void)ended;
+    if (!folder_list(folder, &spools, &rerun->failure) &&
+        !plan_job_collect(&tuning->job, folder, &rerun->failure) && rerun->confirms)
+        steps_count(rerun, &spools);
+    array_each (spool, &spools)
+        if (spool->header.problem_claimed && *spool->header.problem)
+            error_set(&rerun->failure, STATUS_MISSING, "%s", spool->header.problem);
+    spools_free(&spools);
+    return rerun->failure.status || (tuning->job.outlines.count >= tuning->first_outlines.count &&
+                                     (!rerun->confirms || rerun->steps >= CONFIRMING_STEPS));
+}
+
+/* A run that only learns is watched no more than `weir run --plan` is, and one that CONFIRMS as
+ * much as a comparison. That changes what is left on the stack. */
+static int program_rerun(struct tuning *tuning, bool confirms, struct error *err)
+{
+    static struct rules no_rules;
+    char recorder[PATH_MAX];
+    struct rerun rerun = {.tuning = tuning, .confirms = confirms};
+    struct attempt_observer observer = {tuning->control, run_look, &rerun};
+    const struct program_under_test program = {
+        .argv = tuning->argv,
+        .recorder = recorder,
+        .timeout_ns = TIMEOUT_FACTOR * tuning->first_run.elapsed_ns + TIMEOUT_MARGIN_NS,
+        .observer = &observer,
+        .plan = &tuning->job,
+    };
+    struct attempt attempt = {0};
+
+    observer.control.times_steps = confirms;
+    tuning->job.wants_outlines = true;
+
+    int rc = recorder_locate(recorder, err)
+                 ?: attempt_run(&attempt, &program, confirms ? &no_rules : NULL, 0, NULL, err);
+    bool ran = attempt.hung ? !confirms || rerun.steps >= CONFIRMING_STEPS
+                            : attempt.stopped || !attempt.status;
+
+    if (!rc && rerun.failure.status)
+        rc = error_pass(err, &rerun.failure);
+    if (!rc && !ran) {
+        const char *how = confirms ? "with the plan" : "again";
+        enum status status = confirms ? STATUS_FINDING : STATUS_INPUT;
+
+        text_print_lines(stderr, attempt.errors);
+        rc = attempt.hung ? error_set(err, status, "run %s, the program made no steady steps in %s",
+                                      how, duration_show(program.timeout_ns).text)
+                          : error_set(err, status, "run %s, the program ended with status %d", how,
+                                      attempt.status);
+    }
+    attempt_free(&attempt);
+    return rc;
+}
+
+static void differences_ignore(struct outline *outline, const uint8_t *differing)
+{
+    struct map padded = {0};
+
+    array_each (node, &outline->nodes) {
+        uint32_t count = 0;
+
+        outline_each_word(word, outline, node)
+        {
+            word->ignored |= differing[array_index(&outline->words, word)];
+            word->use = word->ignored ? POINTER_UNKNOWN : word->use;
+            count += word->ignored != 0;
+        }
+        if (count >= PADDED_WORDS && node->word_count >= PADDED_LEAST_WORDS)
+            map_put(&padded, node->name, 0, 0);
+    }
+    array_each (node, &outline->nodes)
+        node->padded |= map_get(&padded, node->name, 0) != NONE;
+    map_free(&padded);
+}
+
+/* Has GRAPH match the most like it of those that were SEEN. Returns whether that took a change. */
+static bool graph_widen(struct tuned_graph *graph, const outline_array *seen)
+{
+    const struct outline *nearest = NULL;
+    uint32_t fewest = NONE;
+
+    array_each (outline, seen) {
+        uint32_t count = outline_differences(&graph->outline, outline, NULL);
+
+        if (count < fewest) {
+            fewest = count;
+            nearest = outline;
+        }
+    }
+    if (!nearest || nearest->updated) {
+        graph->refusal = nearest ? REFUSAL_UPDATED : REFUSAL_UNSTEADY;
+        return false;
+    }
+
+    uint8_t *differing = zeroed_new(graph->outline.words.count, sizeof *differing);
+
+    outline_differences(&graph->outline, nearest, differing);
+    differences_ignore(&graph->outline, differing);
+    free(differing);
+    return fewest;
+}
+
+static bool graphs_widen(struct tuning *tuning)
+{
+    bool changed = false;
+
+    array_each (graph, &tuning->graphs)
+        if (!graph->refusal)
+            changed |= graph_widen(graph, &tuning->job.outlines);
+    return changed;
+}
+
+int variation_learn(struct tuning *tuning, struct error *err)
+{
+    bool unsettled = false;
+
+    array_each (graph, &tuning->graphs)
+        unsettled |= !graph->refusal;
+    for (int run = 0; unsettled && run < RUN_LIMIT; run++) {
+        diagnostic_print("running the program again, to see what differs from run to run");
+        if (program_rerun(tuning, false, err))
+            return -1;
+        unsettled = graphs_widen(tuning);
+    }
+    return 0;
+}
+
+static void plan_make(struct tuning *tuning)
+{
+    outlines_free(&tuning->job.plan);
+    array_each (graph, &tuning->graphs) {
+        struct outline copy;
+
+        if (graph->refusal)
+            continue;
+        memory_check(outline_copy(&copy, &graph->outline));
+        array_push(&tuning->job.plan, copy);
+    }
+}
+
+int plan_confirm(struct tuning *tuning, struct error *err)
+{
+    const struct plan_job *job = &tuning->job;
+
+    for (int run = 0; run < RUN_LIMIT; run++) {
+        plan_make(tuning);
+        diagnostic_print("running the program with the plan");
+        if (program_rerun(tuning, true, err))
+            return -1;
+        if (graphs_widen(tuning))
+            continue;
+        if (job->result.fates[FATE_REWIRED] >= job->plan.count && !job->result.fates[FATE_FAILED] &&
+            !job->result.restored && !job->result.refused_updates)
+            return 0;
+        break;
+    }
+
+    char *summary = plan_job_summary(job);
+
+    error_set(err, STATUS_FINDING, "no plan was written, as in the program itself %s", summary);
+    free(summary);
+    return -1;
+}

@@ -1,0 +1,79 @@
+"""Tunes graphed programs, and runs each with and without its plan. Needs a GPU and PyTorch.
+
+The times are the programs' own, from runs that take turns. Outputs must be the same in all runs.
+"""
+
+import re
+import statistics
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
+import cases
+from harness import BUILD, ROOT, WEIR
+
+INFERENCE = [sys.executable, ROOT / "tests" / "programs" / "apps" / "inference.py"]
+STEPS = 1000
+NO_SLOWER = 0.99
+TARGETS = {"inception": 1.35, "llama": 1.08}
+NAMES = ["c", *TARGETS, "compiled", "experts", "googlenet"]
+
+
+def command_of(name, steps, *words):
+    if name == "c":
+        return [BUILD / "tests" / "graphed", steps, "cache", "timed", *words]
+    return [*INFERENCE, name, steps]
+
+
+def runs_take(case, plan, options):
+    """The median step in ms without and with the plan, and the different outputs of all runs."""
+    program = command_of(case.name, options.steps, "wild")
+    arms = [program, [WEIR, "run", "--plan", plan, "--", *program]]
+    times, outputs = ([], []), set()
+    for turn in range(options.rounds):
+        for arm in (turn % 2, 1 - turn % 2):
+            done = case.run(*arms[arm])
+            times[arm].append(float(re.search(r"step: ([\d.]+) ms", done.stdout)[1]))
+            outputs.add(done.stdout.splitlines()[0])
+            if arm:
+                rewired = re.search(r"rewired (\d+)", done.stderr)[1]
+    return [statistics.median(each) for each in times], outputs, rewired
+
+
+def measure(case, options):
+    plan = case.log.with_suffix(".plan")
+    program = command_of(case.name, options.steps)
+    answer, seconds, _ = cases.timed(case.ask, "tune", "-o", plan, "--", *program)
+    (before_ms, after_ms), outputs, rewired = runs_take(case, plan, options)
+    graphs, speedup = answer["graphs"], before_ms / after_ms
+    target = TARGETS.get(case.name, NO_SLOWER)
+    cases.row(
+        case.name,
+        f"{answer['result']}, {seconds:.0f} s",
+        ", ".join(f"{graph['ordered_nodes']} of {graph['nodes']}" for graph in graphs),
+        f"{answer['added_bytes'] / 2**20:.1f}",
+        f"{answer['tuned']['step_speedup']:.2f}" if "tuned" in answer else "none",
+        rewired,
+        f"{before_ms:.3f}, {after_ms:.3f}",
+        f"{speedup:.2f}",
+        f"{target}: {'met' if speedup >= target else 'MISSED'}",
+        "same" if len(outputs) == 1 else "DIFFER",
+    )
+
+
+def main():
+    parser = cases.new_parser(__doc__, NAMES)
+    parser.add_argument("--rounds", type=int, default=1, help="of runs with and without the plan")
+    parser.add_argument("--steps", type=int, default=STEPS)
+    options = parser.parse_args()
+    cases.print_gpu()
+    tuned = ["Tuning", "Nodes that keep order", "Added MiB", "Replayed speed-up"]
+    real = ["Graphs rewired", "ms a step, without and with", "Speed-up", "Target", "Outputs"]
+    cases.heading("Program", *tuned, *real)
+    with cases.folder(options.keep) as folder:
+        for name in options.cases:
+            cases.attempt(measure, cases.Case(folder, name), options)
+
+
+if __name__ == "__main__":
+    main()
