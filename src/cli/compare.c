@@ -13,6 +13,7 @@
 enum {
     OPTION_THRESHOLD = 256,
     OPTION_IGNORE_IDLE,
+    OPTION_LOOP_ONLY,
     OPTION_TOP,
     OPTION_JSON,
 };
@@ -43,6 +44,9 @@ static error_t option_parse(int key, char *arg, struct argp_state *state)
     case OPTION_IGNORE_IDLE:
         arguments->options.ignore_idle = true;
         return 0;
+    case OPTION_LOOP_ONLY:
+        arguments->options.loop_only = true;
+        return 0;
     case OPTION_TOP:
         arguments->rows = cli_integer(state, "--top", arg, 1, INT32_MAX);
         return 0;
@@ -70,6 +74,8 @@ static const struct argp argp = {
              "The share of A's throughput that B may lose (default: 0.05)", 0},
             {"ignore-idle", OPTION_IGNORE_IDLE, NULL, 0,
              "Leave out irregular pauses, as a server's waits for requests", 0},
+            {"loop-only", OPTION_LOOP_ONLY, NULL, 0,
+             "Pass B even if its warm-up, or the work after its last step, has grown", 0},
             {"top", OPTION_TOP, "N", 0, "Show N rows of each list (default: 5)", 0},
             {"json", OPTION_JSON, NULL, 0, "Print everything as JSON", 0},
             {0},

@@ -232,9 +232,11 @@ def test_rare_steps_that_both_runs_have_are_no_noise(tmp_path, a, b):
     assert 0.99 < ratio["low"] <= ratio["high"] < 1.01
 
 
-def test_the_warm_up_is_left_out_and_named(tmp_path):
+def test_a_slower_warm_up_passes_only_if_it_is_said_to_be_paid_once(tmp_path):
     a, b = loop(tmp_path / "a.json"), loop(tmp_path / "b.json", evaluations=[0], evaluate_us=50_000)
-    result = compare(a, b)
+    assert "--loop-only" in compare(a, b, status=4)["warnings"][-1]
+    assert compare(b, b)["verdict"] == compare(b, a)["verdict"] == "same"
+    result = compare(a, b, "--loop-only")
     assert result["throughput_ratio"]["value"] == pytest.approx(1, rel=0.01)
     assert any("warm-up" in warning for warning in result["warnings"])
 
@@ -249,15 +251,26 @@ def test_many_slow_first_steps_do_not_pass_for_a_warm_up(tmp_path):
     assert "warm-up" in weir("compare", a, b.save(tmp_path / "b.json"), status=4).stderr
 
 
-def test_work_after_the_last_step_is_left_out_and_named(tmp_path):
-    b = Profile()
-    for _ in b.steps(41):
-        b.kernel("gemm", 1000)
-        b.kernel("softmax", 104)
-        b.sync()
-    b.kernel("save", 30_000)
-    [warning] = compare(loop(tmp_path / "a.json"), b.save(tmp_path / "b.json"))["warnings"]
-    assert "after the last step" in warning and "30.0 ms in B" in warning
+def saving(path, save_us, gemm_us=1000):
+    """An epoch of 41 steps, and then a checkpoint."""
+    profile = Profile()
+    for _ in profile.steps(41):
+        profile.kernel("gemm", gemm_us)
+        profile.kernel("softmax", 104)
+        profile.sync()
+    profile.kernel("save", save_us)
+    return profile.save(path)
+
+
+@pytest.mark.parametrize(
+    ("save_us", "gemm_us", "status"),
+    [(30_000, 1000, 4), (2000, 1000, 0), (1000, 1033, 0), (2500, 1033, 4), (10_000, 500, 0)],
+)
+def test_work_after_the_last_step_may_be_a_part_of_the_loop(tmp_path, save_us, gemm_us, status):
+    a, b = saving(tmp_path / "a.json", 1000), saving(tmp_path / "b.json", save_us, gemm_us)
+    warnings = compare(a, b, status=status)["warnings"]
+    assert ["after the last step" in warning for warning in warnings] == [True] * bool(status)
+    compare(a, b, "--loop-only")
 
 
 def test_two_lone_steps_get_one_warning(tmp_path):

@@ -17,8 +17,6 @@
 #define CONTENTION_BELOW 0.95
 /* Steps whose counts of ops differ by more than this factor may not be the same unit of work. */
 #define UNLIKE_STEPS_FROM 1.5
-/* A warm-up of more steps than this may as well be a slow part of the loop. */
-#define PLAIN_WARM_UP_STEPS 3
 
 const char *const judgement_names[JUDGEMENTS] = {"same", "faster", "slower", "regression",
                                                  "unknown"};
@@ -55,7 +53,6 @@ static void side_measure(struct compared_side *side, const struct report_data *d
         .workers = MAX(breakdown->scope.workers, 1),
         .step_ns = estimate_around(loop->mean_ns, loop->margin),
         .steady_step_ns = loop->mean_ns,
-        .warm_up_steps = loop->warm_up_steps,
         .warm_up_ns = loop->warm_up_ns,
         .tail_ns = loop->tail_ns,
     };
@@ -308,46 +305,30 @@ static void comparability_warn(const struct comparison *comparison, struct warni
         warnings_add(warnings, "A ran on %s and B on %s", gpu_names[0], gpu_names[1]);
 }
 
-/* Whether a time outside the loop has grown by more than the threshold of B's time with it. */
-static bool growth_matters(const struct comparison *comparison, int64_t a_ns, int64_t b_ns)
-{
-    const struct compared_side *b = &comparison->sides[1];
-
-    return (double)(b_ns - a_ns) >
-           comparison->threshold * ((double)b_ns + b->step_ns.value * b->steps);
-}
-
-/* What follows the last step is paid once too, unless the trace ends in a rare part of the loop. */
-static void tail_warn(const struct comparison *comparison, struct warnings *warnings)
-{
-    int64_t a_ns = comparison->sides[0].tail_ns, b_ns = comparison->sides[1].tail_ns;
-
-    if (growth_matters(comparison, a_ns, b_ns))
-        warnings_add(
-            warnings,
-            "the figures leave out the work after the last step, which takes %s in A and %s in B",
-            duration_show(a_ns).text, duration_show(b_ns).text);
-}
-
-/* The warm-up is left out, as it is paid once. Where B's has grown by enough to matter, that is
- * said; and where it also has many steps, B does not pass. */
-static void warm_up_judge(struct comparison *comparison, struct warnings *warnings)
+/* The warm-up and what follows the last step may be paid once. But they may also be a rare part of
+ * the loop, such as a checkpoint, that the trace happens to begin or end with. So B passes only if
+ * it would with their growth counted. */
+static void ends_judge(struct comparison *comparison, bool loop_only, struct warnings *warnings)
 {
     const struct compared_side *a = &comparison->sides[0], *b = &comparison->sides[1];
+    int64_t warm_up_ns = MAX(b->warm_up_ns - a->warm_up_ns, 0);
+    int64_t tail_ns = MAX(b->tail_ns - a->tail_ns, 0);
+    double loop_ns = b->step_ns.value * b->steps;
+    double low = comparison->ratio.low * loop_ns / (loop_ns + (double)(warm_up_ns + tail_ns));
+    bool late = tail_ns > warm_up_ns;
 
-    if (!growth_matters(comparison, a->warm_up_ns, b->warm_up_ns))
+    if (comparison->judgement == JUDGEMENT_REGRESSION ||
+        comparison->judgement == JUDGEMENT_UNKNOWN || low >= 1 - comparison->threshold)
         return;
-
-    bool doubtful =
-        b->warm_up_steps > PLAIN_WARM_UP_STEPS && comparison->judgement != JUDGEMENT_REGRESSION;
-
-    if (doubtful)
+    if (!loop_only)
         comparison->judgement = JUDGEMENT_UNKNOWN;
-    warnings_add(warnings, "the figures leave out the warm-up, which takes %s in A and %s in B%s",
-                 duration_show(a->warm_up_ns).text, duration_show(b->warm_up_ns).text,
-                 doubtful ? "; its many slow steps may be part of the loop, so record B from a "
-                            "later step on"
-                          : "");
+    warnings_add(warnings, "the figures leave out %s, which adds %s in A and %s in B%s",
+                 late ? "the work after the last step" : "the warm-up",
+                 duration_show(late ? a->tail_ns : a->warm_up_ns).text,
+                 duration_show(late ? b->tail_ns : b->warm_up_ns).text,
+                 loop_only ? ""
+                           : ". B has regressed if that recurs; if the program pays it only once, "
+                             "give --loop-only");
 }
 
 /* Says what would settle an unknown verdict, or overturn one that rests on idle time. */
@@ -393,8 +374,7 @@ int comparison_make(struct comparison *comparison, const struct report_data *a,
     comparison->contended = -1;
     comparability_warn(comparison, warnings);
     remedy_warn(comparison, warnings);
-    warm_up_judge(comparison, warnings);
-    tail_warn(comparison, warnings);
+    ends_judge(comparison, options->loop_only, warnings);
     return comparison->several ? workers_compare(comparison, err) : 0;
 }
 

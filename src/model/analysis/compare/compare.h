@@ -33,8 +33,7 @@ struct compared_side {
     uint32_t steps, workers;
     uint32_t processes; /* that those workers are in */
     struct estimate steps_per_s, step_ns, p50_ns, p95_ns, p99_ns;
-    double steady_step_ns; /* the mean of the steady steps alone, without idle time */
-    uint32_t warm_up_steps;
+    double steady_step_ns;      /* the mean of the steady steps alone, without idle time */
     int64_t warm_up_ns;         /* before the loop, over all workers */
     int64_t tail_ns;            /* after it */
     double spent_ns[SPENDINGS]; /* adding up to workers / steps_per_s; 0 unless `several` */
@@ -70,6 +69,7 @@ struct comparison {
 struct comparison_options {
     double threshold; /* the share of A's throughput that B may lose */
     bool ignore_idle; /* the programs are servers, whose waits for requests are not their doing */
+    bool loop_only; /* they pay only once for their warm-up, and for what follows their last step */
 };
 
 /* Fills a zeroed COMPARISON, which the caller frees either way. */

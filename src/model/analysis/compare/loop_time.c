@@ -98,6 +98,23 @@ static void lone_step_add(struct loop_time *loop, const struct loop_walk *walk,
     array_push(&loop->steps, (struct loop_step){time.end_ns, time.end_ns - time.start_ns, true});
 }
 
+/* The loop is timed from the end of step LAST on, so a pause before that step counts here. */
+static int64_t warm_up_excess_ns(const struct loop_walk *walk, const interval_refs *steps,
+                                 uint32_t last)
+{
+    int64_t excess_ns = 0;
+
+    for (uint32_t i = 0; last && i <= last; i++) {
+        interval_ref interval = steps->items[i], before = steps->items[i ? i - 1 : 0];
+        int64_t from_ns = i && walk->with_idle ? before->end_ns : interval->start_ns;
+        int64_t time_ns = interval->end_ns - from_ns - walk->savings_ns[interval->step];
+
+        if (follows_directly(walk->trace, step_of(walk, before), step_of(walk, interval)))
+            excess_ns += MAX(time_ns - (int64_t)walk->steady_ns, 0);
+    }
+    return excess_ns;
+}
+
 /* An unlike step that is quicker than a steady one cannot hold that one's work. Unless the program
  * marked it as a step, it adds to the time and not to the count. As the last, it was cut short. */
 static void worker_add(struct loop_time *loop, const struct loop_walk *walk,
@@ -106,11 +123,7 @@ static void worker_add(struct loop_time *loop, const struct loop_walk *walk,
     uint32_t first = warm_up_end(walk, steps), count_before = loop->steps.count;
     int64_t carried_ns = 0;
 
-    loop->warm_up_steps = MAX(loop->warm_up_steps, first);
-    if (first)
-        loop->warm_up_ns += steps->items[first - 1]->end_ns - steps->items[0]->start_ns;
-    for (uint32_t i = 0; i < first; i++)
-        loop->warm_up_ns -= walk->savings_ns[steps->items[i]->step];
+    loop->warm_up_ns += warm_up_excess_ns(walk, steps, first);
     for (uint32_t i = first + 1; i < steps->count; i++) {
         interval_ref before = steps->items[i - 1], interval = steps->items[i];
         const struct step *step = step_of(walk, interval);
@@ -195,16 +208,20 @@ static void steps_collect(struct loop_time *loop, const struct breakdown *breakd
     summary_step_intervals(&intervals, trace);
     array_each (interval, &intervals)
         array_push(&workers[step_of(&walk, interval)->thread], interval);
+
+    int64_t end_ns = INT64_MIN; /* of the last step, though that be cut short or captured */
+
     for (uint32_t i = 0; i < trace->threads.count; i++) {
-        if (has_counted_step(&workers[i]))
+        if (has_counted_step(&workers[i])) {
             worker_add(loop, &walk, &workers[i]);
+            end_ns = MAX(end_ns, workers[i].items[workers[i].count - 1]->end_ns);
+        }
         array_free(&workers[i]);
     }
     array_sort(&loop->steps, loop_step_compare);
     array_each (op, &trace->ops)
         if (loop->steps.count)
-            loop->tail_ns =
-                MAX(loop->tail_ns, op->end_ns - loop->steps.items[loop->steps.count - 1].end_ns);
+            loop->tail_ns = MAX(loop->tail_ns, op->end_ns - end_ns);
     array_free(&intervals);
     free(workers);
     free(walk.op_counts);

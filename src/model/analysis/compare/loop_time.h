@@ -14,8 +14,7 @@ struct loop_time {
     double mean_ns;                /* at least 1 */
     double margin;                 /* half the width of its 95% interval, as a share of it */
     double independent;            /* the count of independent steps that would tell as much */
-    uint32_t warm_up_steps;        /* of the worker that has most */
-    int64_t warm_up_ns;            /* what came before the loop, and is left out */
+    int64_t warm_up_ns;            /* by which the steps before the loop exceed steady ones */
     int64_t tail_ns;               /* from its last step to the trace's last op, likewise */
 };
 
