@@ -9,15 +9,18 @@
 /* What is known of a name that ranges have. */
 struct range_name {
     uint32_t label; /* 0 until it is made */
+    uint32_t first_thread;
     bool used, has_sibling;
     bool recurs; /* on one thread */
 };
 
 size_t label_number_length(const char *text)
 {
-    size_t length = strspn(text, "0123456789");
+    size_t length = 0;
 
-    return isalpha((unsigned char)text[length]) ? 0 : length;
+    while (text[length] >= '0' && text[length] <= '9')
+        length++;
+    return !length || isalpha((unsigned char)text[length]) ? 0 : length;
 }
 
 uint32_t label_add(struct names *labels, const char *name, bool all)
@@ -70,19 +73,22 @@ static void labels_make(struct ranges *ranges, struct names *labels)
 {
     const struct trace *trace = ranges->trace;
     struct range_name *uses = zeroed_new(names_count(&trace->names), sizeof *uses);
-    struct map seen = {0};
+    struct map seen = {0}; /* (thread, name), for threads other than the name's first */
     bool several_steps = false;
 
     array_each (step, &trace->steps)
         several_steps = several_steps || step->number > 1;
     for (uint32_t i = 0; i < trace->annotations.count; i++) {
         const struct annotation *range = &trace->annotations.items[i];
+        struct range_name *use = &uses[range->name];
 
-        uses[range->name].used = true;
-        if (map_get(&seen, range->thread, range->name) == NONE)
-            map_put(&seen, range->thread, range->name, i);
+        if (!use->used)
+            *use = (struct range_name){.first_thread = range->thread, .used = true};
+        else if (use->recurs || use->first_thread == range->thread ||
+                 map_get(&seen, range->thread, range->name) != NONE)
+            use->recurs = true;
         else
-            uses[range->name].recurs = true;
+            map_put(&seen, range->thread, range->name, i);
     }
     siblings_find(uses, trace);
     for (uint32_t i = 0; i < trace->annotations.count; i++) {

@@ -216,20 +216,29 @@ static uint32_t pattern_find(const struct names *starred, const char *name)
 static void missing_find(tally_array *missing, const tally_array *ranges, const tally_array *others)
 {
     struct names present = {0}, starred = {0}, starred_others = {0};
+    uint32_t kept = 0;
 
-    starred_gather(&starred, ranges);
+    array_each (other, others)
+        names_add(&present, other->name);
+    array_each (range, ranges)
+        if (names_find(&present, range->name) == NONE)
+            array_push(missing, *range);
+    names_free(&present);
+    if (!missing->count)
+        return;
+    starred_gather(&starred, missing);
     starred_gather(&starred_others, others);
     array_each (other, others) {
         uint32_t pattern = pattern_find(&starred, other->name);
 
-        names_add(&present, other->name);
         if (pattern != NONE)
             names_add(&present, names_get(&starred, pattern));
     }
-    array_each (range, ranges)
+    array_each (range, missing)
         if (names_find(&present, range->name) == NONE &&
             pattern_find(&starred_others, range->name) == NONE)
-            array_push(missing, *range);
+            missing->items[kept++] = *range;
+    missing->count = kept;
     names_free(&present);
     names_free(&starred);
     names_free(&starred_others);
