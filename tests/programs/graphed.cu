@@ -5,6 +5,13 @@
 #define SCRAMBLE_ROUNDS 2000
 #endif
 
+/* For a programmatic dependent launch. */
+#ifdef __CUDACC__
+#define previous_await() cudaGridDependencySynchronize()
+#else
+#define previous_await()
+#endif
+
 /* On a GPU, a kernel has to take a while for its order to matter. */
 __device__ static uint32_t scramble(uint32_t word)
 {
@@ -17,11 +24,13 @@ __device__ static uint32_t scramble(uint32_t word)
 
 extern "C" __global__ void row_mix(uint32_t *to, const uint32_t *from, uint32_t salt)
 {
+    previous_await();
     store(to + WORD, scramble(load(from + WORD) + salt) + load(from + (WORD + 1) % ROW_WORDS));
 }
 
 extern "C" __global__ void row_join(uint32_t *to, const uint32_t *left, const uint32_t *right)
 {
+    previous_await();
     store(to + WORD, scramble(load(left + WORD)) + load(right + WORD));
 }
 

@@ -160,7 +160,8 @@ static int edges_make(struct wiring_builder *builder)
     const struct node_place *places = builder->finder.places;
     uint32_t conflict = 0;
 
-    if (node_conflicts_find(&builder->conflicts, &builder->finder, builder->finder.movable))
+    if (array_try_reserve(&builder->wiring->edges, outline->edges.count) ||
+        node_conflicts_find(&builder->conflicts, &builder->finder, builder->finder.movable))
         return -1;
     for (uint32_t node = 0; node < outline->nodes.count; node++)
         if (places[node].region == node && region_wire(builder, node, &conflict))
