@@ -134,7 +134,6 @@ int main(int argc, char **argv)
     struct error err = {0};
     char *words[argc + 1];
 
-    arrays_use_huge_pages = true;
     cli_command_line = memcpy(words, argv, sizeof words);
     argp_err_exit_status = STATUS_INPUT;
     closed_streams_reserve();

@@ -87,9 +87,12 @@ int64_t cli_duration(struct argp_state *state, const char *option, const char *a
 struct trace *cli_read_trace(const char *path, const char *step, struct warnings *warnings,
                              struct error *err)
 {
-    struct trace *trace = trace_is_stored(path)
-                              ? trace_load(path, err)
-                              : trace_import((const char *[]){path, NULL}, warnings, err);
+    bool stored = trace_is_stored(path);
+
+    arrays_use_huge_pages = stored; /* an import fills its arrays too sparsely to gain */
+
+    struct trace *trace =
+        stored ? trace_load(path, err) : trace_import((const char *[]){path, NULL}, warnings, err);
 
     if (!trace)
         return NULL;

@@ -229,11 +229,6 @@ void *stored_row_add(void *owner, const struct stored_table *table)
     return row;
 }
 
-bool column_is_optional(const struct column *column)
-{
-    return column->type == COLUMN_INDEX || column->type == COLUMN_CHANNEL;
-}
-
 bool column_get(const struct column *column, const void *row, int64_t *value)
 {
     const void *field = (const char *)row + column->offset;
@@ -264,35 +259,6 @@ bool column_get(const struct column *column, const void *row, int64_t *value)
         break;
     }
     return true;
-}
-
-bool column_set(const struct column *column, void *row, const int64_t *value)
-{
-    void *field = (char *)row + column->offset;
-
-    if (!value && !column_is_optional(column))
-        return false;
-    /* The builtin stores a sum, and tells whether it fitted. */
-    switch (column->type) {
-    case COLUMN_I64:
-        *(int64_t *)field = *value;
-        return true;
-    case COLUMN_DURATION:
-        return !__builtin_add_overflow(*value, *(const int64_t *)row, (int64_t *)field);
-    case COLUMN_I32:
-        return !__builtin_add_overflow(*value, 0, (int32_t *)field);
-    case COLUMN_I16:
-        return !__builtin_add_overflow(*value, 0, (int16_t *)field);
-    case COLUMN_U32:
-    case COLUMN_INDEX:
-        return !__builtin_add_overflow(value ? *value : NONE, 0, (uint32_t *)field);
-    case COLUMN_U16:
-    case COLUMN_CHANNEL:
-        return !__builtin_add_overflow(value ? *value : NO_CHANNEL, 0, (uint16_t *)field);
-    case COLUMN_U8:
-        return !__builtin_add_overflow(*value, 0, (uint8_t *)field);
-    }
-    return false;
 }
 
 EMBED(schema_views_sql, "trace/store/views.sql");

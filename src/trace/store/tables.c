@@ -174,6 +174,8 @@ static bool row_read(const struct stored_table *table, sqlite3_value **cells, vo
         int type = sqlite3_value_type(cells[i]);
         int64_t value = type == SQLITE_INTEGER ? sqlite3_value_int64(cells[i]) : 0;
 
+        if (type == SQLITE_INTEGER && !value && table->columns[i].type != COLUMN_DURATION)
+            continue; /* the row is zeroed */
         if ((type != SQLITE_INTEGER && type != SQLITE_NULL) ||
             !column_set(&table->columns[i], row, type == SQLITE_NULL ? NULL : &value))
             return false;

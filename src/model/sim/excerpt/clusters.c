@@ -13,12 +13,12 @@
 
 enum {
     /* Even alike stretches get this many representatives, so that percentiles have enough steps. */
-    LEAST_CLUSTERS = 6,
+    LEAST_CLUSTERS = 3,
     SMALL_CLUSTER = 40, /* stretches; it is not split for that */
     MOST_FINENESS = 8,
 };
 
-struct cluster {
+struct stretch_cluster {
     struct stretch **members;
     uint32_t count;
 };
@@ -44,7 +44,7 @@ static double allowed_ns(const struct cluster_measures *measures, enum measure m
            (measure < TOTALS ? TOTAL_SPREAD : LONGEST_STEP_SPREAD);
 }
 
-static struct cluster_measures cluster_measure(struct cluster cluster)
+static struct cluster_measures cluster_measure(struct stretch_cluster cluster)
 {
     struct cluster_measures measures = {0};
 
@@ -79,7 +79,7 @@ static double distance_of(const struct stretch *stretch, const struct cluster_me
     return distance;
 }
 
-static void representative_choose(struct stretches *stretches, struct cluster cluster,
+static void representative_choose(struct stretches *stretches, struct stretch_cluster cluster,
                                   const struct cluster_measures *measures)
 {
     struct stretch *nearest = cluster.members[0];
@@ -95,7 +95,8 @@ static void representative_choose(struct stretches *stretches, struct cluster cl
 }
 
 /* Moves the members that are below the mean in the widest measure to the front, and counts them. */
-static uint32_t cluster_partition(struct cluster cluster, const struct cluster_measures *measures)
+static uint32_t cluster_partition(struct stretch_cluster cluster,
+                                  const struct cluster_measures *measures)
 {
     uint32_t below = 0;
 
@@ -111,13 +112,14 @@ static uint32_t cluster_partition(struct cluster cluster, const struct cluster_m
 }
 
 /* Clusters get FINENESS times as narrow and as small as they would by default. */
-static void cluster_settle(struct stretches *stretches, struct cluster alike, uint32_t fineness)
+static void cluster_settle(struct stretches *stretches, struct stretch_cluster alike,
+                           uint32_t fineness)
 {
-    ARRAY(struct cluster) pending = {0};
+    ARRAY(struct stretch_cluster) pending = {0};
 
     array_push(&pending, alike);
     while (pending.count) {
-        struct cluster cluster = pending.items[--pending.count];
+        struct stretch_cluster cluster = pending.items[--pending.count];
         struct cluster_measures measures = cluster_measure(cluster);
         bool coarse =
             measures.width * fineness > 1 ||
@@ -125,8 +127,9 @@ static void cluster_settle(struct stretches *stretches, struct cluster alike, ui
         uint32_t below = coarse ? cluster_partition(cluster, &measures) : 0;
 
         if (below && below < cluster.count) {
-            array_push(&pending, (struct cluster){cluster.members, below});
-            array_push(&pending, (struct cluster){cluster.members + below, cluster.count - below});
+            array_push(&pending, (struct stretch_cluster){cluster.members, below});
+            array_push(&pending,
+                       (struct stretch_cluster){cluster.members + below, cluster.count - below});
         } else {
             representative_choose(stretches, cluster, &measures);
         }
@@ -155,7 +158,7 @@ static uint32_t clusters_find(struct stretches *stretches, uint32_t fineness)
     for (uint32_t first = 0, end = 0; first < stretches->count; first = end) {
         while (end < stretches->count && sorted[end]->signature == sorted[first]->signature)
             end++;
-        cluster_settle(stretches, (struct cluster){sorted + first, end - first}, fineness);
+        cluster_settle(stretches, (struct stretch_cluster){sorted + first, end - first}, fineness);
     }
     for (uint32_t i = 0; i < stretches->count; i++)
         kept += stretches->items[i].kept;
