@@ -1,5 +1,7 @@
 #include "report/tune.h"
 
+#include <string.h>
+
 #include "base/number.h"
 #include "base/text.h"
 #include "model/analysis/sites/costs.h"
@@ -174,11 +176,13 @@ static int plan_print(const struct tuning *tuning, const char *path, FILE *out, 
     if (tuning->tried)
         paragraph_print(out, 0,
                         "Steady steps: speed-up %s, from %s to %s. That is the best of %u "
-                        "layout%s, replayed on %s.",
+                        "layout%s, timed in %s on %s.",
                         gain_show(outcome_gain(answer->changed.items)).text,
                         duration_show(answer->baseline.summary.step_ns).text,
                         duration_show(answer->changed.items->summary.step_ns).text, tuning->tried,
-                        plural(tuning->tried), answer->gpu);
+                        plural(tuning->tried),
+                        strcmp(answer->engine, "live") ? "a replay" : "the program itself",
+                        answer->gpu);
     else
         paragraph_print(out, 0, "The layout has not been timed.");
     paragraph_print(
@@ -322,6 +326,7 @@ int tuning_print_json(const struct tuning *tuning, const char *path, FILE *out, 
     json_string(&json, "plan", path);
     json_string(&json, "result", result_names[tuning->result]);
     if (answer->changed.count) {
+        json_string(&json, "engine", answer->engine);
         json_integer(&json, "step_ns", answer->baseline.summary.step_ns);
         outcome_json(&json, "tuned", &answer->changed.items[answer->changed.count - 1]);
     }

@@ -67,7 +67,7 @@ def main():
     parser.add_argument("--steps", type=int, default=STEPS)
     options = parser.parse_args()
     cases.print_gpu()
-    tuned = ["Tuning", "Nodes that keep order", "Added MiB", "Replayed speed-up"]
+    tuned = ["Tuning", "Nodes that keep order", "Added MiB", "Its speed-up"]
     real = ["Graphs rewired", "ms a step, without and with", "Speed-up", "Target", "Outputs"]
     cases.heading("Program", *tuned, *real)
     with cases.folder(options.keep) as folder:

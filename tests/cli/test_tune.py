@@ -39,9 +39,9 @@ class Tuner:
     def plan(self, words):
         return self.tune(words)["plan"]
 
-    def tune(self, words, options="--branches 4"):
+    def tune(self, words, options="--branches 4", steps=ENDLESS):
         plan = self.folder / f"{words} {options}.plan"
-        program = [GRAPHED, ENDLESS, *words.split()]
+        program = [GRAPHED, steps, *words.split()]
         done = self.weir("tune", "--json", "-o", plan, *options.split(), "--", *program)
         return json.loads(done.stdout)
 
@@ -190,7 +190,7 @@ def test_a_graph_that_the_driver_will_not_change_runs_as_it_was(fake_tuner, func
 
 
 def test_only_a_layout_that_is_surely_faster_is_kept(tuner):
-    answer = tuner.tune("", "--rounds 3")
+    answer = tuner.tune("", "--rounds 3", steps=300)
     kept = answer["tuned"]["step_speedup_low"] > 1
     assert answer["result"] == ("kept" if kept else "no_gain")
     done = tuner.weir("run", "--plan", answer["plan"], "--", GRAPHED, 5)

@@ -6,14 +6,17 @@
 #include "base/number.h"
 #include "base/text.h"
 #include "base/time.h"
+#include "live/run/rounds.h"
 #include "live/run/timing.h"
 #include "live/tune/tuning.h"
+#include "model/whatif/verdict.h"
 #include "record/launcher/locate.h"
 #include "record/plan/match.h"
 
 enum {
     RUN_LIMIT = 4, /* for learning, and again for confirming */
     CONFIRMING_STEPS = 3,
+    MEASURING_ROUNDS = 3,
     TIMEOUT_FACTOR = 3, /* of the first run, which had the capture in it */
 
     /* Long arguments in which this many words differ have an uninitialised part. Any word of that
@@ -208,4 +211,40 @@ int plan_confirm(struct tuning *tuning, struct error *err)
     error_set(err, STATUS_FINDING, "no plan was written, as in the program itself %s", summary);
     free(summary);
     return -1;
+}
+
+/* A replay's bounds also allow for all in which it differs from the program, and so can be wider
+ * than a gain that is well worth having. */
+int plan_measure(struct tuning *tuning, struct error *err)
+{
+    static struct live_changes changes;
+    static const struct setting unchanged;
+    const struct live_options options = {.argv = tuning->argv,
+                                         .control = tuning->control,
+                                         .rounds = tuning->rounds ?: MEASURING_ROUNDS,
+                                         .end_program = true};
+    struct answer *answer = &tuning->answer, live = {0};
+
+    diagnostic_print("the replay's gain may be noise, so the program itself is timed");
+    tuning->job.wants_outlines = false;
+    changes.plan = &tuning->job;
+
+    int rc = live_changes_make(&changes, &unchanged, err)
+                 ?: live_compare(&live, &changes, &options, tuning->warnings, err);
+
+    changes.plan = NULL;
+    if (!rc) {
+        answer->engine = live.engine;
+        answer->baseline = live.baseline;
+        *answer->changed.items = *live.changed.items;
+        tuning->result = gain_verdict(outcome_gain(answer->changed.items)) == VERDICT_FASTER
+                             ? TUNING_KEPT
+                             : TUNING_NO_GAIN;
+    }
+    if (tuning->result != TUNING_KEPT) {
+        outlines_free(&tuning->job.plan);
+        tuning->job.result.added_bytes = 0;
+    }
+    answer_free(&live);
+    return rc;
 }

@@ -342,9 +342,12 @@ static int layouts_time(struct plan_search *search, struct error *err)
     *answer->changed.items = answer->changed.items[best];
     answer->changed.count = 1;
     layout_adopt(tuning, &search->layouts.items[best]);
-    tuning->result = gain_verdict(outcome_gain(answer->changed.items)) == VERDICT_FASTER
-                         ? TUNING_KEPT
-                         : TUNING_NO_GAIN;
+
+    struct gain gain = outcome_gain(answer->changed.items);
+
+    tuning->result = gain_verdict(gain) == VERDICT_FASTER ? TUNING_KEPT
+                     : gain.value > GAIN_WORTH_A_CHANGE   ? TUNING_UNCLEAR
+                                                          : TUNING_NO_GAIN;
     return 0;
 }
 

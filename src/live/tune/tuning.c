@@ -29,6 +29,8 @@ int tuning_run(struct tuning *tuning, struct error *err)
         return graphing_predict(tuning, err);
     if (variation_learn(tuning, err) || layouts_search(tuning, err))
         return -1;
+    if (tuning->result == TUNING_UNCLEAR)
+        return plan_confirm(tuning, err) ?: plan_measure(tuning, err);
     return tuning->result == TUNING_KEPT ? plan_confirm(tuning, err) : 0;
 }
 

@@ -37,6 +37,7 @@ enum tuning_result {
     TUNING_UNVERIFIED, /* the first verification, of the program's own order, did not pass */
     TUNING_DIFFERED,   /* no layout passed */
     TUNING_NO_GAIN,
+    TUNING_UNCLEAR, /* only between the stages: the replay shows a gain that may be noise */
 };
 
 /* What the run with the capture has shown. */
@@ -83,3 +84,6 @@ int layouts_search(struct tuning *tuning, struct error *err);
 
 /* Makes the plan, and fails unless the program itself runs steps with it. */
 int plan_confirm(struct tuning *tuning, struct error *err);
+
+/* Settles an unclear gain by timing the program with and without the plan. */
+int plan_measure(struct tuning *tuning, struct error *err);
