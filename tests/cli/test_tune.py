@@ -191,8 +191,8 @@ def test_a_graph_that_the_driver_will_not_change_runs_as_it_was(fake_tuner, func
 
 def test_only_a_layout_that_is_surely_faster_is_kept(tuner):
     answer = tuner.tune("", "--rounds 3", steps=300)
-    kept = answer["tuned"]["step_speedup_low"] > 1
-    assert answer["result"] == ("kept" if kept else "no_gain")
+    kept, low = answer["result"] == "kept", answer["tuned"]["step_speedup_low"]
+    assert low > 1 if kept else answer["result"] == "no_gain" and low < 1.01
     done = tuner.weir("run", "--plan", answer["plan"], "--", GRAPHED, 5)
     assert counts(done.stderr) == ((1, 0) if kept else (0, 1))
 

@@ -27,14 +27,14 @@ enum {
 
 #define TIMEOUT_MARGIN_NS (20 * NS_PER_S)
 
-struct rerun {
+struct program_rerun {
     struct tuning *tuning;
     bool confirms;
     uint32_t steps; /* that it has timed */
     struct error failure;
 };
 
-static int steps_count(struct rerun *rerun, spool_array *spools)
+static int steps_count(struct program_rerun *rerun, spool_array *spools)
 {
     struct timed_run timed = {0};
     int rc = timed_run_read(&timed, spools, &rerun->failure);
@@ -46,7 +46,7 @@ static int steps_count(struct rerun *rerun, spool_array *spools)
 
 static bool run_look(void *context, const struct folder *folder, bool ended)
 {
-    struct rerun *rerun = context;
+    struct program_rerun *rerun = context;
     struct tuning *tuning = rerun->tuning;
     spool_array spools = {0};
 
@@ -68,7 +68,7 @@ static int program_rerun(struct tuning *tuning, bool confirms, struct error *err
 {
     static struct rules no_rules;
     char recorder[PATH_MAX];
-    struct rerun rerun = {.tuning = tuning, .confirms = confirms};
+    struct program_rerun rerun = {.tuning = tuning, .confirms = confirms};
     struct attempt_observer observer = {tuning->control, run_look, &rerun};
     const struct program_under_test program = {
         .argv = tuning->argv,
