@@ -217,13 +217,32 @@ static void footprints_add(struct trace *trace)
     }
 }
 
+/* Two threads with nothing to order them, and all their steps captured. */
+static void workers_write(struct program *program)
+{
+    program->lanes = 2;
+    threads_write(program);
+}
+
+/* Each worker reads the same weights, and changes a buffer of its own. */
+static void worker_footprints_add(struct trace *trace)
+{
+    sketch_capture(trace, 0, trace->steps.count);
+    for (uint32_t i = 0; i < trace->capture->captured_ops.count; i++) {
+        const struct op *op = &trace->ops.items[trace->capture->captured_ops.items[i].op];
+
+        buffer_use(trace, i, ACCESS_READ, 0);
+        buffer_use(trace, i, ACCESS_READ | ACCESS_WRITE, 1 + op->stream);
+    }
+}
+
 static const struct shape_writer {
     const char *name;
     void (*write)(struct program *);
 } writers[] = {
     {"requests", requests_write}, {"handlers", handlers_write}, {"threads", threads_write},
     {"barriers", barriers_write}, {"relays", relays_write},     {"forks", forks_write},
-    {"names", names_write},       {"capture", capture_write},
+    {"names", names_write},       {"capture", capture_write},   {"workers", workers_write},
 };
 
 static const struct shape_writer *writer_find(const char *name)
@@ -256,6 +275,8 @@ int main(int argc, char **argv)
 
     if (!rc && writer->write == capture_write)
         footprints_add(trace);
+    if (!rc && writer->write == workers_write)
+        worker_footprints_add(trace);
     if (rc || trace_save(trace, out, &err))
         fprintf(stderr, "%s\n", err.text);
     outfile_close(out);

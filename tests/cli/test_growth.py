@@ -27,7 +27,13 @@ def test_a_trace_of_ten_times_the_streams_is_ten_times_as_large(shape, tmp_path)
 @counts
 @pytest.mark.parametrize(
     ("shape", "command"),
-    [("requests", "import"), ("capture", "streams-16"), ("names", "compare")],
+    [
+        ("requests", "import"),
+        ("capture", "streams-16"),
+        ("names", "compare"),
+        ("workers", "races"),
+        ("workers", "streams-16"),
+    ],
 )
 def test_ten_times_the_ops_take_ten_times_the_work(shape, command, tmp_path):
     small, large = (work(command, shapes.write(shape, ops, tmp_path)) for ops in (1500, 15_000))

@@ -9,8 +9,9 @@ import shutil
 from harness import BUILD, WEIR, run, weir
 from samples import edit, synthetic
 
-SKETCHED = ["requests", "handlers", "relays", "barriers", "threads", "forks", "names", "capture"]
-SHAPES = ["steps", *SKETCHED, "ranks"]
+SKETCHED = ["requests", "handlers", "relays", "barriers", "threads", "forks", "names"]
+CAPTURED = ["capture", "workers"]
+SHAPES = ["steps", *SKETCHED, *CAPTURED, "ranks"]
 RANKS = 64
 COMMANDS = {
     "import": "import {source} -o {out}.sqlite",
@@ -77,7 +78,7 @@ def unlinked(trace):
 
 def applies(name, shape):
     if name in ("races", "streams-16"):
-        return shape == "capture"
+        return shape in CAPTURED
     return (name, shape) != ("import-unlinked", "ranks")
 
 

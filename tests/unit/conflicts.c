@@ -125,6 +125,8 @@ static uint32_t graph_verify(const struct graph *graph, const struct graph *base
     struct happens_before *order = happens_before_new(graph);
     struct happens_before *known = baseline ? happens_before_new(baseline) : NULL;
     struct bytes *bytes = zeroed_new(capture->captured_ops.count, sizeof *bytes);
+    uint32_t *horizons =
+        known ? happens_before_horizons(known, order, capture->captured_ops.count) : NULL;
     conflict_array found = {0};
     uint32_t count = 0;
 
@@ -136,6 +138,8 @@ static uint32_t graph_verify(const struct graph *graph, const struct graph *base
                                          capture->captured_ops.items[b].op);
 
             assert_int_equal(happens_before(order, a, b), ordered);
+            if (known && !ordered && happens_before(known, a, b))
+                assert_true(b <= horizons[a]);
             if (a < b && !ordered && (!known || happens_before(known, a, b)))
                 count += conflict_check(&found, bytes, a, b);
         }
@@ -143,6 +147,7 @@ static uint32_t graph_verify(const struct graph *graph, const struct graph *base
     assert_int_equal(found.count, count);
     array_free(&found);
     free(bytes);
+    free(horizons);
     happens_before_free(known);
     happens_before_free(order);
     oracle_free(oracle);

@@ -524,12 +524,16 @@ static void a_misplaced_wait_is_not_called_needless(void **state)
     report_data_free(&checked);
 }
 
+/* Enough that their stream is compared with an op as a whole first. */
+#define MANY_OPS " F1 F1 F1 F1 F1 F1 F1 F1 F1 F0 F0 F0 F0 F0 F0 F0 F0 F0"
+
 /* The wait at the end keeps A from the buffer that B read two steps before, which is beyond what
  * two captured steps show. */
 static void a_wait_for_buffers_that_take_turns_is_needed(void **state)
 {
-    static const char *const scripts[] = {"A0 r0 w1 B1 r1 w0", "A0 r0 w1 B1",
-                                          "C2 (( A0 r0 w1 B1 r1 w0", "C2 (( A0 r0 w1 B1"};
+    static const char *const scripts[] = {"A0 r0 w1 B1 r1 w0",          "A0 r0 w1 B1",
+                                          "C2 (( A0 r0 w1 B1 r1 w0",    "C2 (( A0 r0 w1 B1",
+                                          "A0 r0 w1 B1 r1 w0" MANY_OPS, "A0 r0 w1" MANY_OPS " B1"};
 
     (void)state;
     for (size_t i = 0; i < LENGTH(scripts); i++) {
@@ -548,19 +552,20 @@ static void a_wait_for_buffers_that_take_turns_is_needed(void **state)
     }
 }
 
-/* A fills a ring of three buffers ahead of B, so two steps show at most one of the waits' uses. */
+/* A fills three or four buffers ahead of B, so two steps show at most one of the waits' uses. */
 static void a_wait_for_a_ring_longer_than_the_capture_is_needed(void **state)
 {
-    static const char *const scripts[] = {"A0 r0 w1 B1 r1 w0", "A0 B1"};
+    static const char *const scripts[] = {"A0 r0 w1 B1 r1 w0", "A0 B1",
+                                          "A0 r0 w1 B1 r1 w0" MANY_OPS, "A0" MANY_OPS " B1"};
 
     (void)state;
-    for (uint32_t i = 0; i < 4; i++) {
-        struct race_case checked = study_new(scripts[i % 2]);
-        uint32_t lead = 1 + i / 2;
+    for (uint32_t i = 0; i < 3 * LENGTH(scripts); i++) {
+        struct race_case checked = study_new(scripts[i % LENGTH(scripts)]);
+        uint32_t variant = i / LENGTH(scripts), lead = variant ? 2 : 1, ring = variant < 2 ? 3 : 4;
 
         for (uint32_t turn = 0; turn < 2; turn++) {
             sketch_mem_access(checked.trace, sketch_captured_op(checked.trace, "A", turn),
-                              ACCESS_WRITE, BUFFER((turn + lead) % 3), BUFFER_BYTES);
+                              ACCESS_WRITE, BUFFER((turn + lead) % ring), BUFFER_BYTES);
             sketch_mem_access(checked.trace, sketch_captured_op(checked.trace, "B", turn),
                               ACCESS_READ, BUFFER(turn), BUFFER_BYTES);
         }

@@ -63,6 +63,55 @@ void footprint_table_free(struct footprint_table *footprints)
     footprints->first = NULL;
 }
 
+struct chain_footprints chain_footprints_build(const struct footprint_table *footprints,
+                                               const struct happens_before *order)
+{
+    struct chain_footprints built = {.footprints = footprints};
+
+    while (built.chains.count < happens_before_chain_count(order))
+        array_push(&built.chains, (struct chain_footprint){0});
+    array_each (access, &footprints->accesses) {
+        uint32_t chain = happens_before_chain(order, access->captured_op);
+        int64_t start = (int64_t)access->address, end = (int64_t)mem_access_end(access);
+
+        if (chain == NONE)
+            continue;
+        timeset_add_unordered(&built.chains.items[chain].accessed, start, end);
+        if (mem_access_writes(access))
+            timeset_add_unordered(&built.chains.items[chain].changed, start, end);
+    }
+    array_each (chain, &built.chains) {
+        timeset_normalize(&chain->accessed);
+        timeset_normalize(&chain->changed);
+    }
+    return built;
+}
+
+void chain_footprints_free(struct chain_footprints *chains)
+{
+    array_each (chain, &chains->chains) {
+        array_free(&chain->accessed);
+        array_free(&chain->changed);
+    }
+    array_free(&chains->chains);
+}
+
+bool chain_may_conflict(const void *chains, uint32_t chain, uint32_t captured)
+{
+    const struct chain_footprints *all = chains;
+    const struct chain_footprint *other = &all->chains.items[chain];
+    const struct footprint_table *footprints = all->footprints;
+
+    for (uint32_t i = footprints->first[captured]; i < footprints->first[captured + 1]; i++) {
+        const struct mem_access *access = &footprints->accesses.items[i];
+
+        if (timeset_within(mem_access_writes(access) ? &other->accessed : &other->changed,
+                           (int64_t)access->address, (int64_t)mem_access_end(access)))
+            return true;
+    }
+    return false;
+}
+
 /* Where an access is not exact, its read may be of other bytes than its atomic update. */
 bool mem_accesses_conflict(const struct mem_access *a, const struct mem_access *b)
 {
@@ -127,9 +176,12 @@ void conflicts_find(conflict_array *conflicts, const struct graph *graph,
     index_array concurrent = {0};
 
     footprint_table_build(&footprints, graph);
+
+    struct chain_footprints chains = chain_footprints_build(&footprints, order);
+
     for (uint32_t captured = 0; limit && captured < graph->trace->capture->captured_ops.count;
          captured++) {
-        happens_before_concurrent(order, captured, &concurrent);
+        happens_before_concurrent(order, captured, chain_may_conflict, &chains, &concurrent);
         for (uint32_t i = 0; limit && i < concurrent.count; i++) {
             struct conflict conflict;
 
@@ -141,6 +193,7 @@ void conflicts_find(conflict_array *conflicts, const struct graph *graph,
         }
     }
     array_free(&concurrent);
+    chain_footprints_free(&chains);
     footprint_table_free(&footprints);
     happens_before_free(order);
 }

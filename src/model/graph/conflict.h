@@ -3,6 +3,7 @@
  * do the reads that go with them in a compare-and-swap loop. */
 #pragma once
 
+#include "base/timeset.h"
 #include "model/graph/happens_before.h"
 
 struct conflict {
@@ -21,8 +22,8 @@ typedef ARRAY(struct conflict) conflict_array;
  * NULL, or the relation of the model's graph to get only what a change has broken.
  *
  * With no conflict, every run of GRAPH does what a run in order of issue does, as far as the
- * footprints go: those of opaque ops are incomplete. Takes a step for each unordered pair.
- */
+ * footprints go: those of opaque ops are incomplete. Takes a step for each unordered pair of which
+ * one conflicts with anything on the other's chain. */
 void conflicts_find(conflict_array *conflicts, const struct graph *graph,
                     const struct happens_before *known, uint32_t limit);
 
@@ -35,6 +36,25 @@ struct footprint_table {
 /* Fills zeroed FOOTPRINTS, for the caller to free. */
 void footprint_table_build(struct footprint_table *footprints, const struct graph *graph);
 void footprint_table_free(struct footprint_table *footprints);
+
+struct chain_footprint {
+    timeset accessed, changed;
+};
+
+/* The addresses that each chain of a happens-before relation uses. With them, an op need not be
+ * compared with each op of a stream that runs beside its own and shares nothing with it. */
+struct chain_footprints {
+    const struct footprint_table *footprints;
+    ARRAY(struct chain_footprint) chains;
+};
+
+/* The caller frees the result, before FOOTPRINTS. O(n log n) in the accesses. */
+struct chain_footprints chain_footprints_build(const struct footprint_table *footprints,
+                                               const struct happens_before *order);
+void chain_footprints_free(struct chain_footprints *chains);
+
+/* A chain_test, with such CHAINS: false if CAPTURED conflicts with no op of CHAIN. */
+bool chain_may_conflict(const void *chains, uint32_t chain, uint32_t captured);
 
 /* Whether A and B conflict if they share a byte. */
 bool mem_accesses_conflict(const struct mem_access *a, const struct mem_access *b);

@@ -5,14 +5,18 @@
 #include <assert.h>
 #include <string.h>
 
+#include "base/map.h"
 #include "base/number.h"
 #include "model/graph/clock_pass.h"
+
+enum {
+    FEW_OPS = 8 /* are compared sooner than their chain is tested */
+};
 
 struct chain_entry {
     int64_t awaited_ns, synced_ns;
     uint32_t captured;
     uint32_t earliest; /* the lowest captured op from here to the end of the chain */
-    uint32_t latest;   /* the highest from its start to here */
 };
 typedef ARRAY(struct chain_entry) chain_entry_array;
 
@@ -34,15 +38,12 @@ static void chains_fill(struct happens_before *order, const struct clock_pass *p
         order->chain_of[captured] = pass->chain_of[captured];
         order->position_of[captured] = pass->position_of[captured];
         array_push(&order->chains.items[pass->chain_of[captured]],
-                   (struct chain_entry){INT64_MAX, INT64_MAX, captured, captured, captured});
+                   (struct chain_entry){INT64_MAX, INT64_MAX, captured, captured});
     }
-    array_each (chain, &order->chains) {
+    array_each (chain, &order->chains)
         for (uint32_t i = chain->count; i > 1; i--)
             chain->items[i - 2].earliest =
                 MIN(chain->items[i - 2].earliest, chain->items[i - 1].earliest);
-        for (uint32_t i = 1; i < chain->count; i++)
-            chain->items[i].latest = MAX(chain->items[i].latest, chain->items[i - 1].latest);
-    }
 }
 
 /* Waits begin in order, but those of several threads need not return in it. */
@@ -149,31 +150,98 @@ bool happens_before(const struct happens_before *order, uint32_t first, uint32_t
     return order->position_of[first] < clock_of(order, second)[order->chain_of[first]];
 }
 
+uint32_t happens_before_chain_count(const struct happens_before *order)
+{
+    return order->chains.count;
+}
+
+uint32_t happens_before_chain(const struct happens_before *order, uint32_t captured)
+{
+    return order->chain_of[captured];
+}
+
 void happens_before_concurrent(const struct happens_before *order, uint32_t captured,
-                               index_array *concurrent)
+                               chain_test *matters, const void *context, index_array *concurrent)
 {
     const uint32_t *clock = clock_of(order, captured);
 
     concurrent->count = 0;
-    array_each (chain, &order->chains)
-        for (uint32_t i = *clock++; i < chain->count && chain->items[i].earliest < captured; i++)
+    array_each (chain, &order->chains) {
+        uint32_t first = *clock++;
+
+        if (first + FEW_OPS < chain->count && chain->items[first + FEW_OPS].earliest < captured &&
+            !matters(context, array_index(&order->chains, chain), captured))
+            continue;
+        for (uint32_t i = first; i < chain->count && chain->items[i].earliest < captured; i++)
             if (chain->items[i].captured < captured)
                 array_push(concurrent, chain->items[i].captured);
+    }
 }
 
-uint32_t happens_before_horizon(const struct happens_before *order, uint32_t captured)
+/* An op of the part that a chain of a changed relation has in common with one of the original. */
+struct common_entry {
+    uint32_t captured;
+    /* Of the part's ops up to here: the highest, and the last in the original chain. */
+    uint32_t highest, last;
+};
+typedef ARRAY(struct common_entry) common_part;
+typedef ARRAY(common_part) common_part_array;
+
+static common_part_array common_parts_find(const struct happens_before *before,
+                                           const struct happens_before *after)
 {
-    uint32_t horizon = captured;
+    common_part_array parts = {0};
+    struct map indexes = {0};
 
-    if (order->chain_of[captured] == NONE)
-        return horizon;
-    array_each (chain, &order->chains) {
-        uint32_t count =
-            LEADING(chain->count, !happens_before(order, captured, chain->items[at].captured));
+    array_each (chain, &after->chains) {
+        array_each (entry, chain) {
+            uint32_t op = entry->captured;
+            uint32_t index = map_get(&indexes, before->chain_of[op], after->chain_of[op]);
+            struct common_entry added = {op, op, op};
 
-        horizon = count ? MAX(horizon, chain->items[count - 1].latest) : horizon;
+            if (before->chain_of[op] == NONE)
+                continue;
+            if (index == NONE) {
+                map_put(&indexes, before->chain_of[op], after->chain_of[op], index = parts.count);
+                array_push(&parts, (common_part){0});
+            } else {
+                struct common_entry previous =
+                    parts.items[index].items[parts.items[index].count - 1];
+
+                added.highest = MAX(op, previous.highest);
+                if (before->position_of[previous.last] > before->position_of[op])
+                    added.last = previous.last;
+            }
+            array_push(&parts.items[index], added);
+        }
     }
-    return horizon;
+    map_free(&indexes);
+    return parts;
+}
+
+uint32_t *happens_before_horizons(const struct happens_before *before,
+                                  const struct happens_before *after, uint32_t count)
+{
+    common_part_array parts = common_parts_find(before, after);
+    uint32_t *horizons = indexes_new(count);
+
+    for (uint32_t op = 0; op < count; op++)
+        horizons[op] = op;
+    array_each (part, &parts) {
+        for (uint32_t op = 0; op < count; op++) {
+            if (before->chain_of[op] == NONE || after->chain_of[op] == NONE)
+                continue;
+
+            uint32_t unordered =
+                LEADING(part->count, !happens_before(after, op, part->items[at].captured));
+
+            if (unordered && happens_before(before, op, part->items[unordered - 1].last))
+                horizons[op] = MAX(horizons[op], part->items[unordered - 1].highest);
+        }
+        array_free(part);
+    }
+    array_free(&parts);
+    return horizons;
 }
 
 static const struct chain_entry *entry_of(const struct happens_before *order, uint32_t captured)

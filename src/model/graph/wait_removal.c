@@ -15,7 +15,7 @@ struct host_wait {
 };
 
 /* One of the first `waits` host waits must cover `captured`. */
-struct awaited_op {
+struct required_wait {
     uint32_t captured, waits;
     uint32_t next; /* that relies on the same wait, or NONE */
     bool queries_count;
@@ -34,7 +34,7 @@ struct wait_removal {
     uint32_t *launches;                 /* for each captured op, its command */
     uint32_t *required;                 /* for each captured op, the least that its clock may be */
     ARRAY(struct host_wait) host_waits; /* by their ends */
-    ARRAY(struct awaited_op) awaited;
+    ARRAY(struct required_wait) awaited;
 
     /* Of the trial under way. */
     bool *stale; /* for each command: its row must be computed again */
@@ -146,7 +146,7 @@ void wait_removal_require(struct wait_removal *removal, uint32_t first, uint32_t
 
 /* The command of the last wait that serves AWAITED, or NONE. */
 static uint32_t covering_wait_find(const struct wait_removal *removal,
-                                   const struct awaited_op *awaited)
+                                   const struct required_wait *awaited)
 {
     const struct host_wait *waits = removal->host_waits.items;
 
@@ -163,7 +163,7 @@ void wait_removal_require_awaited(struct wait_removal *removal, uint32_t capture
                                   int64_t deadline_ns, bool queries_count)
 {
     const struct host_wait *waits = removal->host_waits.items;
-    struct awaited_op awaited = {
+    struct required_wait awaited = {
         .captured = captured,
         .queries_count = queries_count,
         .waits = LEADING(removal->host_waits.count, waits[at].end_ns <= deadline_ns)};
@@ -181,7 +181,7 @@ static bool awaited_ops_move(struct wait_removal *removal, uint32_t index)
 {
     for (uint32_t *link = &removal->states[index].awaited; *link != NONE;) {
         uint32_t number = *link;
-        struct awaited_op *awaited = &removal->awaited.items[number];
+        struct required_wait *awaited = &removal->awaited.items[number];
 
         if (command_covers(&removal->pass, index, awaited->captured)) {
             link = &awaited->next;

@@ -140,7 +140,7 @@ static void conflicts_detect(struct race_detector *detector)
     bool meet_later = false;
 
     for (uint32_t captured = 0; captured < check->capture->captured_ops.count; captured++) {
-        happens_before_concurrent(check->order, captured, &concurrent);
+        race_candidates_find(check, captured, &concurrent);
         for (uint32_t i = 0; i < concurrent.count; i++) {
             struct conflict conflict;
 

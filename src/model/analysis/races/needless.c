@@ -81,7 +81,7 @@ static bool unordered_ops_may_conflict_later(const struct race_check *check)
     bool found = false;
 
     for (uint32_t second = 0; !found && second < check->capture->captured_ops.count; second++) {
-        happens_before_concurrent(check->order, second, &concurrent);
+        race_candidates_find(check, second, &concurrent);
         for (uint32_t i = 0; !found && i < concurrent.count; i++)
             found = may_conflict_later(check, concurrent.items[i], second);
     }

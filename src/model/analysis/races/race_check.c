@@ -159,6 +159,12 @@ static int64_t pace_ns(const struct races *races, const struct summary *summary)
     return races->per_step ? summary->step_ns : summary->span_ns;
 }
 
+/* CAPTURED has a home step. */
+static uint32_t worker_of(const struct race_check *check, uint32_t captured)
+{
+    return check->trace->steps.items[check->home_steps[check->launches[captured]]].thread;
+}
+
 int race_check_init(struct race_check *check, struct races *races, const struct model *model,
                     struct error *err)
 {
@@ -189,6 +195,11 @@ int race_check_init(struct race_check *check, struct races *races, const struct 
     captured_steps_find(check);
     moving_buffers_find(check);
     check->order = happens_before_new(model->graph);
+    check->chains = chain_footprints_build(&check->footprints, check->order);
+    for (uint32_t i = 0; i < trace->capture->captured_ops.count; i++)
+        if (check->moving_access[i])
+            map_put(&check->moving_chains, happens_before_chain(check->order, i),
+                    worker_of(check, i), 0);
     if (!(check->run = simulate_graph(model, model->graph, err)) ||
         summary_of_run(&summary, check->run, model->graph, NULL, err))
         return -1;
@@ -200,6 +211,7 @@ int race_check_init(struct race_check *check, struct races *races, const struct 
 void race_check_free(struct race_check *check)
 {
     happens_before_free(check->order);
+    chain_footprints_free(&check->chains);
     footprint_table_free(&check->footprints);
     run_free(check->run);
     free(check->launches);
@@ -208,6 +220,7 @@ void race_check_free(struct race_check *check)
     free(check->captured_steps);
     free(check->home_steps);
     free(check->moving_access);
+    map_free(&check->moving_chains);
     free(check->races_host);
     free(check->positions);
     step_matcher_free(&check->matcher);
@@ -265,13 +278,11 @@ struct step_range captured_steps_of(const struct race_check *check, uint32_t com
 static bool moving_buffers_may_conflict(const struct race_check *check, uint32_t first,
                                         uint32_t second)
 {
-    const struct step *steps = check->trace->steps.items;
     uint8_t a = check->moving_access[first], b = check->moving_access[second];
 
     if (!a || !b || (a | b) == ACCESS_READ)
         return false;
-    return steps[check->home_steps[check->launches[first]]].thread ==
-               steps[check->home_steps[check->launches[second]]].thread ||
+    return worker_of(check, first) == worker_of(check, second) ||
            happens_before(check->order, first, second);
 }
 
@@ -292,4 +303,29 @@ bool may_conflict_later(const struct race_check *check, uint32_t first, uint32_t
     }
     return moving_buffers_may_conflict(check, first, second) &&
            !conflict_between(&conflict, &check->footprints, first, second);
+}
+
+/* Fails only if no op of CHAIN that is concurrent with SECOND conflicts with it, now or later. */
+static bool chain_may_race(const void *context, uint32_t chain, uint32_t second)
+{
+    const struct race_check *check = context;
+    struct step_range steps = captured_steps_of(check, check->launches[second]);
+
+    if (chain_may_conflict(&check->chains, chain, second))
+        return true;
+    if (step_number_of(check, check->launches[second]) != steps.last)
+        return false;
+    for (uint32_t step = steps.first; step < steps.last; step++) {
+        uint32_t match = step_match_of(check, second, step);
+
+        if (match != NONE && chain_may_conflict(&check->chains, chain, match))
+            return true;
+    }
+    return check->moving_access[second] &&
+           map_get(&check->moving_chains, chain, worker_of(check, second)) != NONE;
+}
+
+void race_candidates_find(const struct race_check *check, uint32_t second, index_array *candidates)
+{
+    happens_before_concurrent(check->order, second, chain_may_race, check, candidates);
 }

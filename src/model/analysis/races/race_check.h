@@ -20,6 +20,7 @@ struct race_check {
     const struct capture *capture;
     struct happens_before *order;
     struct footprint_table footprints;
+    struct chain_footprints chains;
     struct run *run; /* simulated, as the program runs uncaptured */
 
     uint32_t *launches;    /* for each captured op, its command */
@@ -32,7 +33,8 @@ struct race_check {
     uint32_t *home_steps;
     /* For each captured op: its access to buffers that change from step to step. */
     uint8_t *moving_access;
-    bool *races_host; /* for each captured op: an access of the host races with it */
+    struct map moving_chains; /* has each chain and worker with such an op */
+    bool *races_host;         /* for each captured op: an access of the host races with it */
 
     struct step_matcher matcher; /* of launches and waits, which are put by their step's number */
     uint32_t *positions;         /* for each command, or NONE */
@@ -73,6 +75,10 @@ int change_cost(const struct race_check *check, const struct graph *graph, int64
  * as that was in an earlier step; or both use moving buffers, as in a ring of more buffers than the
  * capture has steps. Their buffers then take turns, and they may meet again beyond the capture. */
 bool may_conflict_later(const struct race_check *check, uint32_t first, uint32_t second);
+
+/* Replaces CANDIDATES with the ops that are concurrent with SECOND and issued before it: at least
+ * those that conflict with it, or may do so later. */
+void race_candidates_find(const struct race_check *check, uint32_t second, index_array *candidates);
 
 /* Requires of REMOVAL, which has the recorded graph, all the order between ops that their data
  * needs. O(n log n) in the accesses, for each stream. */

@@ -46,13 +46,14 @@ static void overlap_resolve(struct relocator *relocator, uint32_t earlier, uint3
         relocator->moves[first != NONE ? first : second] = true;
 }
 
-/* For each captured op, one beyond which all follow it and every op before it. */
+/* For each captured op, one beyond which no op has lost its order with it or an earlier op. */
 static uint32_t *horizons_find(const struct relocator *relocator)
 {
-    uint32_t count = relocator->trace->capture->captured_ops.count, *horizons = indexes_new(count);
+    uint32_t count = relocator->trace->capture->captured_ops.count;
+    uint32_t *horizons = happens_before_horizons(relocator->before, relocator->after, count);
 
-    for (uint32_t i = 0; i < count; i++)
-        horizons[i] = MAX(happens_before_horizon(relocator->after, i), i ? horizons[i - 1] : 0);
+    for (uint32_t i = 1; i < count; i++)
+        horizons[i] = MAX(horizons[i], horizons[i - 1]);
     return horizons;
 }
 
