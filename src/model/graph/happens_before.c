@@ -201,7 +201,7 @@ static common_part_array common_parts_find(const struct happens_before *before,
 
             if (before->chain_of[op] == NONE)
                 continue;
-            if (index == NONE) {
+            if (index >= parts.count) {
                 map_put(&indexes, before->chain_of[op], after->chain_of[op], index = parts.count);
                 array_push(&parts, (common_part){0});
             } else {
