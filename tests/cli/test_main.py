@@ -40,7 +40,7 @@ def test_each_command_has_help_with_an_example_and_refuses_unknown_options():
 def test_each_command_suggests_the_option_that_was_meant():
     for command in commands():
         option = re.search(r"^ +(?:-\w, )?(--[\w-]+)", weir(command, "--help").stdout, re.M)[1]
-        mistyped = option[:3] + option[4] + option[3] + option[5:]
+        mistyped = option[:2] + option[3] + option[2] + option[4:]
         assert f"did you mean '{option}'" in weir(command, mistyped, status=2).stderr
 
 
