@@ -141,6 +141,27 @@ static void the_layers_of_a_deep_model_are_no_steps(void **state)
     trace_free(found(&program, 8, 5));
 }
 
+static void only_a_pause_longer_than_a_launch_begins_a_step(void **state)
+{
+    for (int is_long = 0; is_long < 2; is_long++) {
+        struct program program = program_new(state);
+
+        for (int step = 0; step < 40; step++) {
+            run(&program, 1, "a b");
+            pause_us(&program, is_long ? 50 : 6);
+            run(&program, 1, "c");
+        }
+
+        struct trace *trace = sketch_finish(&program.sketch);
+        struct error err = {0};
+
+        require_ok(!steps_find(trace, NULL, NULL, &err), &err);
+        assert_int_equal(trace->ops.items[31].step != trace->ops.items[32].step, is_long);
+        assert_int_equal(trace->ops.items[32].step != trace->ops.items[33].step, !is_long);
+        trace_free(trace);
+    }
+}
+
 static void experts_run(struct program *program, uint32_t layers)
 {
     for (uint32_t layer = 0; layer < layers; layer++) {
@@ -590,6 +611,7 @@ int main(void)
     const struct CMUnitTest programs[] = {
         cmocka_unit_test(a_short_loop_with_a_wait_is_decided),
         cmocka_unit_test(the_layers_of_a_deep_model_are_no_steps),
+        cmocka_unit_test(only_a_pause_longer_than_a_launch_begins_a_step),
         cmocka_unit_test(a_mixture_of_experts_generates_tokens),
         cmocka_unit_test(a_mixture_of_experts_trains),
         cmocka_unit_test(the_optimiser_step_spans_its_microbatches),

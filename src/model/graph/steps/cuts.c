@@ -4,6 +4,7 @@
 #include "model/graph/steps/cuts.h"
 
 #include "base/number.h"
+#include "base/time.h"
 
 enum {
     EPILOGUE_LAUNCHES = 64, /* after the optimiser or the sampling, at most */
@@ -12,6 +13,9 @@ enum {
 };
 
 #define LEAST_RESEMBLANCE 0.6
+
+/* The time between two launches includes the first call, which can take this long by itself. */
+#define LAUNCH_CALL_NS (10 * NS_PER_US)
 
 enum sign {
     SIGN_NONE,
@@ -96,7 +100,7 @@ static uint32_t sign_find(const struct launch_history *history, struct segment w
 {
     uint32_t best = NONE;
     enum sign best_sign = SIGN_NONE;
-    int64_t longest_ns = -1, second_ns = 0;
+    int64_t longest_ns = -1, second_ns = LAUNCH_CALL_NS;
 
     for (uint32_t i = window.first; i < MIN(window.end, history->entries.count); i++) {
         if (!can_begin(&history->entries.items[i]))
