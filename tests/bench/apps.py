@@ -22,7 +22,7 @@ from harness import ROOT, WEIR
 FOLDER = ROOT / "tests" / "programs" / "apps"
 APPS = {path.stem: [path] for path in sorted(FOLDER.glob("*.py"))}
 APPS["generate_static"] = [*APPS["generate"], "--static"]
-del APPS["clock"], APPS["graphs"], APPS["models"]
+del APPS["clock"], APPS["graphs"], APPS["inference"], APPS["models"]
 PRELOADED = "torch._dynamo", "torchvision", "timm", "lightning", "transformers.trainer"
 PRELOADED += "transformers.models.llama.modeling_llama", "torch._inductor.compile_fx"
 

@@ -76,21 +76,12 @@ KINDS = {
 }
 
 
-def command_for(tool, python, program):
-    """A fork of a running interpreter lacks the preloaded library that watches the host."""
-    if not is_python(program):
-        return program
-    return [sys.executable, *program] if tool == "races" else [*python, *program]
-
-
 def measure(options, folder, python, program):
     name, kind = program
     case = cases.Case(folder, f"{name}-{kind}")
-    commands = {tool: command_for(tool, python, KINDS[kind][name]) for tool in options.tools}
-    return [
-        cases.attempt(TOOLS[t], case, command, options) or "ERROR"
-        for t, command in commands.items()
-    ]
+    command = KINDS[kind][name]
+    command = [*python, *command] if is_python(command) else command
+    return [cases.attempt(TOOLS[tool], case, command, options) or "ERROR" for tool in options.tools]
 
 
 def main():

@@ -10,24 +10,26 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
 import cases
+import forks
 from harness import BUILD, ROOT, WEIR
 
-INFERENCE = [sys.executable, ROOT / "tests" / "programs" / "apps" / "inference.py"]
+INFERENCE = ROOT / "tests" / "programs" / "apps" / "inference.py"
+PRELOADED = "torchvision", "torch._inductor.compile_fx", "transformers.models.llama.modeling_llama"
 STEPS = 1000
 NO_SLOWER = 0.99
 TARGETS = {"inception": 1.35, "llama": 1.08}
 NAMES = ["c", *TARGETS, "compiled", "experts", "googlenet"]
 
 
-def command_of(name, steps, *words):
+def command_of(name, python, steps, *words):
     if name == "c":
         return [BUILD / "tests" / "graphed", steps, "cache", "timed", *words]
-    return [*INFERENCE, name, steps]
+    return [*python, INFERENCE, name, steps]
 
 
-def runs_take(case, plan, options):
+def runs_take(case, python, plan, options):
     """The median step in ms without and with the plan, and the different outputs of all runs."""
-    program = command_of(case.name, options.steps, "wild")
+    program = command_of(case.name, python, options.steps, "wild")
     arms = [program, [WEIR, "run", "--plan", plan, "--", *program]]
     times, outputs = ([], []), set()
     for turn in range(options.rounds):
@@ -40,11 +42,11 @@ def runs_take(case, plan, options):
     return [statistics.median(each) for each in times], outputs, rewired
 
 
-def measure(case, options):
+def measure(case, python, options):
     plan = case.log.with_suffix(".plan")
-    program = command_of(case.name, options.steps)
+    program = command_of(case.name, python, options.steps)
     answer, seconds, _ = cases.timed(case.ask, "tune", "-o", plan, "--", *program)
-    (before_ms, after_ms), outputs, rewired = runs_take(case, plan, options)
+    (before_ms, after_ms), outputs, rewired = runs_take(case, python, plan, options)
     graphs, speedup = answer["graphs"], before_ms / after_ms
     target = TARGETS.get(case.name, NO_SLOWER)
     cases.row(
@@ -70,9 +72,9 @@ def main():
     tuned = ["Tuning", "Nodes that keep order", "Added MiB", "Its speed-up"]
     real = ["Graphs rewired", "ms a step, without and with", "Speed-up", "Target", "Outputs"]
     cases.heading("Program", *tuned, *real)
-    with cases.folder(options.keep) as folder:
+    with cases.folder(options.keep) as folder, forks.python(PRELOADED) as python:
         for name in options.cases:
-            cases.attempt(measure, cases.Case(folder, name), options)
+            cases.attempt(measure, cases.Case(folder, name), python, options)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,8 @@
 
 The command that python() yields behaves as the interpreter does: the script gets the command's
 environment, folder and streams, gives it its status, and dies with it. CUDA starts only after the
-fork, so `weir record` and `weir shake` work on the command.
+fork, so `weir record` and `weir shake` work on the command. What weir preloads must be there from
+the start, so there is a process to fork for each way in which it starts a program.
 """
 
 import gc
@@ -13,13 +14,19 @@ import signal
 import socket
 import sys
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 REQUEST_BYTES = 1 << 20
+RECORDER = "libweir-record.so"
 
 
 def new_socket():
     return socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+
+
+def address_for(folder, variables):
+    preloaded = RECORDER in variables.get("LD_PRELOAD", "")
+    return os.path.join(folder, f"{preloaded}-{'WEIR_WATCH_HOST' in variables}")
 
 
 @contextmanager
@@ -28,24 +35,28 @@ def python(modules=("torch", "torch._dynamo")):
     import subprocess
     import tempfile
 
-    with tempfile.TemporaryDirectory() as folder, new_socket() as listener:
-        address = os.path.join(folder, "socket")
-        listener.bind(address)
-        listener.listen()
-        server = subprocess.Popen(
-            [sys.executable, __file__, "serve", *modules], stdin=listener, stdout=subprocess.DEVNULL
-        )
-        listener.close()
-        try:
-            yield [sys.executable, "-S", __file__, "ask", address]
-        finally:
-            server.kill()
-            server.wait()
+    from harness import BUILD
+
+    preload = {"LD_PRELOAD": str(BUILD / RECORDER), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as servers:
+        for variables in {}, preload, preload | {"WEIR_WATCH_HOST": "1"}:
+            with new_socket() as listener:
+                listener.bind(address_for(folder, variables))
+                listener.listen()
+                server = subprocess.Popen(
+                    [sys.executable, __file__, "serve", *modules],
+                    env=os.environ | variables,
+                    stdin=listener,
+                    stdout=subprocess.DEVNULL,
+                )
+            servers.enter_context(server)
+            servers.callback(server.kill)
+        yield [sys.executable, "-S", __file__, "ask", folder]
 
 
-def ask(address, *argv):
+def ask(folder, *argv):
     with new_socket() as server:
-        server.connect(address)
+        server.connect(address_for(folder, os.environ))
         request = json.dumps([argv, os.getcwd(), dict(os.environ)]).encode()
         socket.send_fds(server, [request], [0, 1, 2])
         return server.recv(1)[0]
