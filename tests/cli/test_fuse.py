@@ -80,15 +80,17 @@ def test_a_replay_runs_the_estimate_and_both_extremes(tmp_path):
 
 
 @needs_scenes
-def test_among_real_kernels_the_fused_op_is_a_stand_in(fake, tmp_path):
+def test_among_real_kernels_the_fused_op_is_a_stand_in(recorder, tmp_path):
     log, out = tmp_path / "log", tmp_path / "out.sqlite"
-    fake.record(TOY, "serial", 8, options="--capture --keep-overhead")
+    is_fake = recorder.env.keys() >= fake().keys()
+    recorder.record(TOY, "serial", 8, options="--capture --keep-overhead")
     changes = ["--fuse", "range:branch", "--rounds", 1, "-o", out]
-    answer = weir_json("replay", fake.trace, *changes, env=fake_gpu.fake(log=log))
+    answer = weir_json("replay", recorder.trace, *changes, env=fake(log=log) if is_fake else {})
     assert answer["kernels"] == "real"
     assert rows(out, "select distinct stand_in from op where name like 'fused::%'") == [(1,)]
     assert value(out, "select count(*) from op where not stand_in and kind = 'kernel'")
-    assert "affine" in {rest.split()[0] for _, _, rest in logged(log, "kernel")}
+    if is_fake:
+        assert "affine" in {rest.split()[0] for _, _, rest in logged(log, "kernel")}
 
 
 @needs_scenes
