@@ -22,7 +22,7 @@
  *   two           the steps launch two graphs in turn, which share the pool
  *   other         the kernels get another number
  *   aliased       two branches write one buffer
- *   padded        some arguments differ from run to run
+ *   padded        some arguments differ from run to run, and hold stale copies of a pointer
  *   programmatic  each launch is a programmatic dependent one
  *   copies        the branches have a copy and a memset
  *   beside        a further kernel runs on a second stream, beside the first layer
@@ -186,6 +186,7 @@ static CUdeviceptr row_pad(CUstream on, CUdeviceptr row)
 
     for (size_t i = 0; i < LENGTH(arguments.unused); i++)
         arguments.unused[i] = hash_mix((uint64_t)getpid() + i) % 3 ? hash_mix(getpid()) : 0;
+    arguments.unused[hash_mix(getpid()) % LENGTH(arguments.unused)] = row;
     launch(on, "row_padded", (void *[]){&arguments});
     row_free(row);
     return (CUdeviceptr)arguments.to;

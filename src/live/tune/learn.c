@@ -211,15 +211,17 @@ static const struct outline_buffer *named_buffer_at(const struct node_run *run, 
     return NULL;
 }
 
-/* A read through a tensor map is inexact, but its descriptor bounds it. Where nothing does, the
- * footprint has the whole allocation. */
+/* A read through a tensor map is inexact, but its descriptor bounds it. So are scattered writes
+ * that were joined into one range. Where nothing bounds an access, the footprint has reads and
+ * writes of the whole allocation. */
 static bool access_is_guess(const struct mem_access *access, const struct outline_buffer *buffer,
                             const struct capture *capture)
 {
     uint32_t region = capture_region_at(capture, access->address);
+    bool one_way = access->access == ACCESS_READ || access->access == ACCESS_WRITE;
 
     return !access->exact &&
-           (mem_access_writes(access) || buffer->kind != BUFFER_BLOCK || region == NONE ||
+           (!one_way || buffer->kind != BUFFER_BLOCK || region == NONE ||
             (uint64_t)capture->regions.items[region].size_bytes == buffer->end - buffer->address);
 }
 

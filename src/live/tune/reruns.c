@@ -103,16 +103,39 @@ static int program_rerun(struct tuning *tuning, bool confirms, struct error *err
     return rc;
 }
 
+/* Padding is at the same place in each launch of a kernel, though it may differ in only a few. */
+static void padding_pool(struct outline *outline)
+{
+    struct map halves = {0}; /* by kernel and word */
+
+    for (int pass = 0; pass < 2; pass++) {
+        array_each (node, &outline->nodes) {
+            for (uint32_t i = 0; node->name && i < node->word_count; i++) {
+                struct outline_word *word = &outline->words.items[node->first_word + i];
+                uint32_t known = map_get(&halves, node->name, i);
+
+                if (known != NONE && word->buffer == NONE)
+                    word->ignored |= known;
+                if (word->ignored)
+                    map_put(&halves, node->name, i, word->ignored | (known == NONE ? 0 : known));
+            }
+        }
+    }
+    map_free(&halves);
+}
+
 static void differences_ignore(struct outline *outline, const uint8_t *differing)
 {
     struct map padded = {0};
 
+    array_each (word, &outline->words)
+        word->ignored |= differing[array_index(&outline->words, word)];
+    padding_pool(outline);
     array_each (node, &outline->nodes) {
         uint32_t count = 0;
 
         outline_each_word(word, outline, node)
         {
-            word->ignored |= differing[array_index(&outline->words, word)];
             word->use = word->ignored ? POINTER_UNKNOWN : word->use;
             count += word->ignored != 0;
         }

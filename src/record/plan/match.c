@@ -42,8 +42,52 @@ static bool pointers_pair(struct buffer_pairing *pairing, uint32_t index)
     return pairing->paired[index] = pairing->to_seen[a->buffer] == b->buffer;
 }
 
-/* The pointers that are known to be real go first, so that a stale one takes no buffer's partner.
- */
+/* How many of NODE's words point into BUFFER; with PAIRED, only of those. */
+static uint32_t pointers_count(const struct outline *planned, const struct outline_node *node,
+                               uint32_t buffer, const bool *paired)
+{
+    uint32_t count = 0;
+
+    outline_each_word(word, planned, node)
+    {
+        count += word->buffer == buffer && (!paired || paired[array_index(&planned->words, word)]);
+    }
+    return count;
+}
+
+/* Pairs the touched pointers that are the ONLY ones of their node into their buffer, or all. */
+static void touched_pair(struct buffer_pairing *pairing, bool only)
+{
+    const struct outline *planned = pairing->planned;
+
+    array_each (node, &planned->nodes) {
+        outline_each_word(word, planned, node)
+        {
+            if (word_is_touched(word) &&
+                (!only || pointers_count(planned, node, word->buffer, NULL) == 1))
+                pointers_pair(pairing, array_index(&planned->words, word));
+        }
+    }
+}
+
+static bool touched_are_paired(const struct buffer_pairing *pairing)
+{
+    const struct outline *planned = pairing->planned;
+
+    array_each (node, &planned->nodes) {
+        outline_each_word(word, planned, node)
+        {
+            if (word_is_touched(word) && !pairing->paired[array_index(&planned->words, word)] &&
+                !pointers_count(planned, node, word->buffer, pairing->paired))
+                return false;
+        }
+    }
+    return true;
+}
+
+/* Uninitialised arguments often hold stale copies of a node's own pointers, and no footprint says
+ * which copy it used. So one for each buffer has to pair. Those that are known to be real go first,
+ * so that a stale one takes no buffer's partner. */
 static bool pairing_find(struct buffer_pairing *pairing)
 {
     const struct outline *planned = pairing->planned;
@@ -55,13 +99,12 @@ static bool pairing_find(struct buffer_pairing *pairing)
     pairing->paired = zeroed_try_new(planned->words.count, sizeof *pairing->paired);
     if (!pairing->to_seen || !pairing->to_planned || !pairing->paired)
         return false;
-    for (uint32_t i = 0; i < planned->words.count; i++)
-        if (word_is_touched(&planned->words.items[i]) && !pointers_pair(pairing, i))
-            return false;
+    touched_pair(pairing, true);
+    touched_pair(pairing, false);
     for (uint32_t i = 0; i < planned->words.count; i++)
         if (!pairing->paired[i] && !planned->words.items[i].ignored)
             pointers_pair(pairing, i);
-    return true;
+    return touched_are_paired(pairing);
 }
 
 static void pairing_free(struct buffer_pairing *pairing)

@@ -5,8 +5,9 @@
 #include "record/plan/outline.h"
 
 /* Sets DIFFERING[i], for each word i of PLANNED, to the halves in which SEEN differs, and returns
- * how many words do. Returns NONE if their kernels, shapes or edges differ, if a pointer does that
- * a node was seen to use, or when out of memory. DIFFERING may be NULL. O(words). */
+ * how many words do. Returns NONE if their kernels, shapes or edges differ, if all of a node's
+ * pointers into a buffer that it was seen to use do, or when out of memory. DIFFERING may be NULL.
+ * O(pointers * words) for each node. */
 uint32_t outline_differences(const struct outline *planned, const struct outline *seen,
                              uint8_t *differing);
 
