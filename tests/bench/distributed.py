@@ -9,13 +9,13 @@ With --keep, the spools of `matching` are left in nccl-spools.tar.xz.
 import re
 import sys
 import tarfile
-from collections import defaultdict
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
 import cases
 import forks
 from harness import ROOT, WEIR, anomalies, rows, value
+from jobs import nccl_ops_count
 
 PROGRAM = ROOT / "tests" / "programs" / "distributed.py"
 MATCHED = "ddp", "fsdp", "grid", "pipeline", "experts"
@@ -24,57 +24,29 @@ LEAST_CHECKED, DELAY_TOLERANCE, REPLAY_TOLERANCE = 0.9, 0.05, 0.1
 DELAYS = "range:forward&rank:1=20ms", "range:forward&rank:1=50ms"
 cases.TIMEOUT_S = 120  # ranks that hang must not take the other cases' time
 
-MEMBERS = """select op.id, op.rank, c.id, c.kind, c.communicator, c.sequence, c.ranks, c.bytes,
-        (select a.name from annotation a join annotation_op on annotation_id = a.id
-            where op_id = op.id and a.name like 'truth %')
-    from op left join collective c on c.id = collective_id where op.name like 'ncclDevKernel%'"""
-
 
 def marked(text, right):
     return text if right else f"**{text}**"
-
-
-def matches(trace):
-    """Counts the NCCL ops that are in a whole and true collective, those that are joined, and all.
-
-    A buffered send may end before its receive begins. They are not joined, but have one number."""
-    found, joined = defaultdict(list), defaultdict(int)
-    members = rows(trace, MEMBERS)
-    for op, rank, collective, kind, group, sequence, ranks, size, truth in members:
-        named = group and group.startswith("nccl ") and size
-        key = (group, sequence) if kind == "send_recv" else collective
-        found[key if named else f"op {op}"].append((rank, ranks if named else 0, truth, collective))
-        joined[collective] += 1
-    right = [
-        ops
-        for ops in found.values()
-        if len({rank for rank, *_ in ops}) == len(ops) == ops[0][1]
-        and len({truth for _, _, truth, _ in ops}) == 1
-    ]
-    whole = sum(joined[collective] == ranks for ops in right for _, ranks, _, collective in ops)
-    return sum(map(len, right)), whole, len(members)
 
 
 def matching(options, folder, python):
     def check(name):
         case = cases.Case(folder, name)
         case.record(f"--no-stacks --spool {folder / name}.spools", [*python, PROGRAM, name, 4])
-        right, joined, ops = matches(case.trace)
+        right, ops = nccl_ops_count(case.trace)
         covering = value(
             case.trace,
             """select count(*) from annotation
                 where name like 'ncclCommInit%' and end_ns > (select max(start_ns) from step)""",
         )
         case.ask("report", case.trace)
-        return right, joined, ops, covering, anomalies(case.trace).get("guessed_group", 0)
+        return right, ops, covering, anomalies(case.trace).get("guessed_group", 0)
 
-    cases.heading(
-        "Job", "NCCL ops", "Identified rightly", "Joined", "Guessed", "Open set-up ranges"
-    )
+    cases.heading("Job", "NCCL ops", "Joined rightly", "Guessed", "Open set-up ranges")
     passed = True
     for name, found in cases.each(check, MATCHED, options.jobs):
-        right, joined, ops, covering, guessed = found or (0, 0, 0, 0, 0)
-        cases.row(name, ops, marked(right, right == ops > 0), joined, guessed, covering)
+        right, ops, covering, guessed = found or (0, 0, 0, 0)
+        cases.row(name, ops, marked(right, right == ops > 0), guessed, covering)
         passed &= right == ops > 0 and not covering and not guessed
     with tarfile.open(folder / "nccl-spools.tar.xz", "w:xz", preset=1) as archive:
         for spools in sorted(folder.glob("*.spools")):

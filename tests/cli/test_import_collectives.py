@@ -227,10 +227,17 @@ def test_real_profiles_of_four_ranks(tmp_path):
     found = real_job(tmp_path, "rank?.json")
     assert all(names == 1 for _, names in found)
     # Of the 24 sends, 7 were buffered and ended before their receives began.
-    assert found.count((4, 1)) == 8 and found.count((2, 1)) == 32 + 16 + 24 - 7
+    assert found.count((4, 1)) == 8 and found.count((2, 1)) == 32 + 16 + 24
     assert "shifted_clock" not in anomalies(tmp_path / "t")
 
 
 def test_ranks_that_share_a_gpu_are_not_matched_by_chance(tmp_path):
     found = real_job(tmp_path, "recorded.sqlite")
     assert all(names == 1 for _, names in found) and found.count((4, 1)) == 9
+
+
+def test_sends_between_clocks_that_are_apart_are_not_taken_for_buffered(imported):
+    job = pipeline(Job(2, named=True, host=lambda rank: f"node{rank}"))
+    job.skew(1, -300)
+    shared = "select count(distinct shared_bytes) from op where shared_bytes group by collective_id"
+    assert set(rows(imported(job), shared)) == {(1,)}

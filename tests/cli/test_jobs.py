@@ -1,8 +1,9 @@
 """Reports and what-ifs for jobs of several ranks, whose right answers can be worked out by hand."""
 
+import fake_gpu
 import pytest
-from harness import weir, weir_json
-from jobs import ALL_REDUCE, Job
+from harness import rows, weir, weir_json
+from jobs import ALL_REDUCE, Job, share_right
 
 RANKS, LATE = 8, 6
 
@@ -17,13 +18,18 @@ def job_save(folder, name=ALL_REDUCE, named=True):
         job.collective(range(RANKS), 1000, name)
         for profile, start, end in zip(job.profiles, starts, job.free, strict=True):
             profile.add("user_annotation", f"ProfilerStep#{step}", start, end - 6 - start)
-    for profile in job.profiles:  # The host keeps ahead, so that the GPUs set the pace.
+    return hosts_hurry(job).save(folder / "job")
+
+
+def hosts_hurry(job):
+    """The hosts keep ahead, so that the GPUs set the pace."""
+    for profile in job.profiles:
         host = [each for each in profile.events if each["cat"] != "kernel"]
         first = min(each["ts"] for each in host)
         for each in host:
             each["ts"] = first + (each["ts"] - first) / 100
             each["dur"] /= 100
-    return job.save(folder / "job")
+    return job
 
 
 @pytest.fixture(scope="module")
@@ -112,3 +118,32 @@ def test_kernels_of_an_unknown_library_can_be_declared(tmp_path):
     assert "no kernel" in weir("report", job, "--comm", "exchange", status=2).stderr
     answer = gain(job, "--comm", "*_exchange", "--network", "0.5")
     assert answer["changed"]["step_ns"] == pytest.approx(2.5e6, rel=0.01)
+
+
+@pytest.fixture
+def buffered(tmp_path):
+    """Ten times, rank 0 computes for 1 ms and sends. Rank 1 is slower, and falls behind."""
+    job = Job(2, named=True, jitter=0)
+    for _ in range(10):
+        job.compute(0, 1000)
+        job.compute(1, 2130)
+        job.send(0, 1, buffered=True)
+    weir("import", hosts_hurry(job).save(tmp_path / "job"), "-o", tmp_path / "job.sqlite")
+    return tmp_path / "job.sqlite"
+
+
+def test_a_buffered_send_is_joined_and_waits_for_nobody(buffered):
+    assert share_right(buffered) == 1
+    waits = "select distinct wait_ns, transfer_ns / 1000 from op where collective_id is not null"
+    assert rows(buffered, waits) == [(0, 19)]
+    assert not weir_json("report", buffered)["stragglers"]
+
+
+@pytest.mark.parametrize("engine", ["simulate", pytest.param("replay", marks=fake_gpu.needed)])
+@pytest.mark.parametrize("slowed, spans_ms", [(0, [40.2, 40.2]), (1, [10.2, 85.4])])
+def test_a_delay_passes_from_a_buffered_send_and_not_to_it(buffered, engine, slowed, spans_ms):
+    out = buffered.with_name("out.sqlite")
+    change = "--keep-overhead", "--scale", f"kernel:gemm&rank:{slowed}=4"
+    weir(engine, buffered, *change, "-o", out, env=fake_gpu.fake(gpus=2))
+    spans = rows(out, "select (max(end_ns) - min(start_ns)) / 1e6 from op group by rank")
+    assert [ms for (ms,) in spans] == pytest.approx(spans_ms, rel=0.1)

@@ -58,13 +58,18 @@ class Job:
         tags = self._tags(kind, group) | {"Seq": self.sequences[tuple(group)]}
         self._meet(group, name, duration, lambda rank: tags)
 
-    def send(self, source, target, duration=20):
+    def send(self, source, target, duration=20, buffered=False):
         world = range(len(self.profiles))
         sides = {
             source: self._tags("send", world) | {"Dst Rank": target, "Seq": self.count},
             target: self._tags("recv", world) | {"Src Rank": source, "Seq": 0},
         }
-        self._meet([source, target], SEND_RECV, duration, sides.get)
+        if not buffered:
+            return self._meet([source, target], SEND_RECV, duration, sides.get)
+        self.count += 1
+        for rank, tags in sides.items():
+            end = max(self.free[source], self.free[rank]) + duration
+            self._kernel(rank, SEND_RECV, end, **{"shared memory": self.count}, **tags)
 
     def skew(self, rank, us):
         for event in self.profiles[rank].events:
@@ -115,3 +120,23 @@ def share_right(trace):
         found[collective].add(op)
     matched = {frozenset(ops) for ops in found.values()}
     return sum(frozenset(ops) in matched for ops in true.values()) / len(true)
+
+
+def nccl_ops_count(trace):
+    """Of a recording of programs/distributed.py: the ops in a whole and true collective, and all."""
+    members = rows(
+        trace,
+        """select c.id, op.rank, iif(c.communicator like 'nccl %' and c.bytes, c.ranks, 0),
+            (select a.name from annotation a join annotation_op on annotation_id = a.id
+                where op_id = op.id and a.name like 'truth %')
+        from op left join collective c on c.id = collective_id
+        where op.name like 'ncclDevKernel%'""",
+    )
+    found = defaultdict(list)
+    for collective, *member in members:
+        found[collective].append(member)
+    right = 0
+    for ops in found.values():
+        ranks, sizes, truths = map(set, zip(*ops, strict=True))
+        right += len(ops) * (sizes == {len(ops)} == {len(ranks)} and len(truths) == 1)
+    return right, len(members)

@@ -15,9 +15,15 @@ struct collective_times *collective_times_new(const struct trace *trace)
         struct collective_times *times = &all[op->collective];
         uint32_t ranks = trace->collectives.items[op->collective].ranks ?: 2;
 
+        if (!times->ops)
+            *times =
+                (struct collective_times){.first_end_ns = INT64_MAX, .last_end_ns = op->end_ns};
+        if (op->flags & OP_BUFFERED)
+            times->buffered_ns = op->end_ns - op->start_ns;
+        else
+            times->first_end_ns = MIN(times->first_end_ns, op->end_ns);
         times->last_start_ns = op->start_ns;
-        times->first_end_ns = times->ops ? MIN(times->first_end_ns, op->end_ns) : op->end_ns;
-        times->last_end_ns = times->ops ? MAX(times->last_end_ns, op->end_ns) : op->end_ns;
+        times->last_end_ns = MAX(times->last_end_ns, op->end_ns);
         times->complete = ++times->ops >= ranks && times->last_start_ns < times->first_end_ns;
     }
     return all;

@@ -99,7 +99,8 @@ static uint32_t stuck_launch_find(const struct graph *graph)
     sort_run(&sort, vertex_count);
     for (uint32_t barrier = graph->commands.count; barrier < deps.node_count; barrier++)
         dep_each (member, &deps, barrier)
-            if (sort.unmet[effect_of(barrier)] && !sort.unmet[effect_of(member->from)])
+            if (sort.unmet[completion_of(&deps, member->from)] &&
+                !sort.unmet[effect_of(member->from)])
                 stuck = MIN(stuck, member->from);
     free(sort.first_arc);
     free(sort.unmet);

@@ -53,10 +53,11 @@ static void enqueue_add(struct dep_builder *builder, const struct command *comma
         uint32_t op = command_op(graph, command);
         uint32_t collective = op == NONE ? NONE : graph->trace->ops.items[op].collective;
 
-        if (collective != NONE) {
+        if (collective == NONE)
+            return;
+        if (!(graph->trace->ops.items[op].flags & OP_BUFFERED))
             edge_add(builder, graph->commands.count + collective, DEP_COLLECTIVE, true);
-            array_push(&builder->members[collective], index);
-        }
+        array_push(&builder->members[collective], index);
     }
 }
 

@@ -10,8 +10,8 @@
  * the array is a topological order. Each thread's own order needs no edges: it is the array's.
  *
  * A collective is a barrier, with a node of its own after those of the commands. The barrier is
- * passed once every member has started, and no member ends before then. These are the only edges
- * that can point backwards, and so the only ones that can close a cycle. */
+ * passed once every member has started, and only a buffered one ends before then. These are the
+ * only edges that can point backwards, and so the only ones that can close a cycle. */
 #pragma once
 
 #include "model/graph/graph.h"

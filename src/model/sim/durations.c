@@ -413,7 +413,8 @@ static void collectives_trim(struct op_estimate *estimates, struct model *model,
         model->fit->ops[i].flags |= FIT_COLLECTIVE;
         model->fit->ops[i].overrated = 0;
         estimates[i].alone_ns =
-            (double)(estimates[i].end_ns - MAX(all->last_start_ns, estimates[i].start_ns));
+            (double)(estimates[i].end_ns -
+                     MAX(transfer_start_ns(all, &trace->ops.items[i]), estimates[i].start_ns));
     }
     if (apart)
         warnings_add(

@@ -24,7 +24,7 @@ enum {
     FIT_QUEUED = 1 << 2,      /* it started as room, a copy engine or the GPU came free */
     FIT_UNRESERVED = 1 << 3,  /* it ran where the model has no room for it */
     FIT_IN_GRAPH = 1 << 4,    /* a CUDA graph launched it */
-    FIT_COLLECTIVE = 1 << 5,  /* it ended together with peers that the trace holds */
+    FIT_COLLECTIVE = 1 << 5,  /* it met peers that the trace holds */
     FIT_SLICE_START = 1 << 6, /* it started as its GPU came back from another process */
     /* An op with one of these may have waited for the others on its GPU. */
     FIT_CONTENDED = FIT_CONCURRENT | FIT_QUEUED | FIT_SLICE_START,

@@ -90,7 +90,7 @@ struct sim_thread {
 /* Where the ops of one collective wait for each other. */
 struct sim_barrier {
     uint32_t absent;  /* ops that have yet to start */
-    uint32_t streams; /* the first of those that have */
+    uint32_t streams; /* the first of those that have, and wait */
 };
 
 struct sim {

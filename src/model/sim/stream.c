@@ -326,23 +326,31 @@ static void gpu_timer_set(struct sim *sim, uint32_t gpu)
     event_queue_set(&sim->timers, gpu, gpus_next_event_ns(&sim->gpus, gpu, sim->now_ns));
 }
 
-/* A collective's ops all wait for the last to start, and then each takes its own time. */
+static void barrier_leave(struct sim *sim, struct sim_stream *stream)
+{
+    struct execution *op = &stream->execution;
+
+    scheduler_release(gpus_scheduler_of(&sim->gpus, op), op, sim->now_ns);
+    gpu_timer_set(sim, stream->gpu);
+}
+
+/* A collective's ops wait for the last to start, and then each takes its own time. */
 static void barrier_arrive(struct sim *sim, struct sim_stream *stream)
 {
     struct sim_barrier *barrier =
         &sim->barriers.items[sim->barrier_of[first_command(sim, stream)->operand]];
 
     assert(barrier->absent);
-    stream->next = barrier->streams;
-    barrier->streams = (uint32_t)(stream - sim->streams);
+    if (sim->graph->trace->ops.items[first_task(sim, stream)->op].flags & OP_BUFFERED) {
+        barrier_leave(sim, stream);
+    } else {
+        stream->next = barrier->streams;
+        barrier->streams = (uint32_t)(stream - sim->streams);
+    }
     if (--barrier->absent)
         return;
-    for (uint32_t i = barrier->streams; i != NONE; i = sim->streams[i].next) {
-        struct execution *op = &sim->streams[i].execution;
-
-        scheduler_release(gpus_scheduler_of(&sim->gpus, op), op, sim->now_ns);
-        gpu_timer_set(sim, sim->streams[i].gpu);
-    }
+    for (uint32_t i = barrier->streams; i != NONE; i = sim->streams[i].next)
+        barrier_leave(sim, &sim->streams[i]);
 }
 
 /* Follows every change to GPU. */

@@ -238,9 +238,15 @@ static void barriers_plan(struct plan *plan)
     for (uint32_t i = 0; firsts.count && i < graph->tasks.count; i++) {
         struct planned_launch *launch = &plan->launches[i];
 
-        if (launch->barrier != NONE && sizes.items[launch->barrier] > 1) {
-            launch->arrivals = sizes.items[launch->barrier];
-            launch->barrier = firsts.items[launch->barrier];
+        if (launch->barrier == NONE || sizes.items[launch->barrier] == 1)
+            continue;
+        launch->arrivals = sizes.items[launch->barrier];
+        launch->barrier = firsts.items[launch->barrier];
+        if (graph->trace->ops.items[graph->tasks.items[i].op].flags & OP_BUFFERED) {
+            /* It sets its own flag, and looks at no other. */
+            launch->barrier += launch->arrival;
+            launch->arrivals = 1;
+            launch->arrival = 0;
         }
     }
     map_free(&copies);

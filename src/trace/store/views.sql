@@ -95,9 +95,11 @@ select o.id, (select text from stored_op_kind where id = o.kind) as kind, n.text
     o.flags & 1 != 0 as suspect, o.flags & 2 != 0 as migration, o.flags & 4 != 0 as stand_in,
     (select t.text from stored_call c join stored_stack_frame f on f.id = c.stack and f.kind = 4
         join stored_name t on t.id = f.function where c.id = o.call) as operator,
-    (select min(max(p.start_ns) - o.start_ns, o.duration_ns) from stored_op p
+    (select iif(o.flags & 16, 0, min(max(p.start_ns) - o.start_ns, o.duration_ns))
+        from stored_op p
         where p.collective = o.collective group by p.collective having count(*) > 1) as wait_ns,
-    (select max(o.start_ns + o.duration_ns - max(p.start_ns), 0) from stored_op p
+    (select iif(o.flags & 16, o.duration_ns, max(o.start_ns + o.duration_ns - max(p.start_ns), 0))
+        from stored_op p
         where p.collective = o.collective group by p.collective having count(*) > 1) as transfer_ns
 from stored_op o
     left join stored_name n on n.id = o.name left join stored_stream s on s.id = o.stream;

@@ -24,8 +24,8 @@ void transfers_measure(struct breakdown *breakdown)
         const struct collective *collective = &trace->collectives.items[op->collective];
         const struct collective_times *all = &times[op->collective];
         struct transfer_total *total = &breakdown->transfers[collective->kind];
-        int64_t time_ns =
-            all->complete ? all->last_end_ns - all->last_start_ns : op->end_ns - op->start_ns;
+        int64_t time_ns = all->complete ? all->last_end_ns - all->last_start_ns + all->buffered_ns
+                                        : op->end_ns - op->start_ns;
         double bus_bytes = collective_bus_bytes(collective);
 
         counted[op->collective] = true;
@@ -115,7 +115,8 @@ void stragglers_measure(struct breakdown *breakdown, const struct explanation *e
         const struct op *op = &trace->ops.items[i];
         uint32_t index = op->collective == NONE ? NONE : explanation->stragglers[op->collective];
 
-        if (index == NONE || !breakdown->scope.ops[i] || counted[op->collective])
+        if (index == NONE || !breakdown->scope.ops[i] || op->flags & OP_BUFFERED ||
+            counted[op->collective])
             continue;
 
         const struct op *last = &trace->ops.items[index];

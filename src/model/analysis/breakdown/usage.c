@@ -167,7 +167,8 @@ static void transfer_note(struct gpu_times *gpu, const struct op *op,
 {
     const struct collective_times *times = op->collective == NONE ? NULL : &all[op->collective];
 
-    timeset_add_unordered(&gpu->transfers, times ? times->last_start_ns : op->start_ns, op->end_ns);
+    timeset_add_unordered(&gpu->transfers, times ? transfer_start_ns(times, op) : op->start_ns,
+                          op->end_ns);
     gpu->lacks_peers |= op_is_collective(op) && !(times && times->complete);
 }
 

@@ -230,12 +230,12 @@ static uint32_t member_op(const struct timing_builder *builder, const struct dep
     return command_op(builder->graph, &builder->graph->commands.items[member->from]);
 }
 
-/* An op of a collective ends only once all have started, unless the times say otherwise, as they
- * may for the root of a broadcast. Returns the last to start, or NONE if there is only one. */
+/* An op of a collective ends only once all have started, unless it is buffered or the times say
+ * otherwise. Returns the last to start, or NONE if no other waits for it. */
 static uint32_t barrier_link(struct timing_builder *builder, uint32_t barrier)
 {
     const struct op *ops = builder->trace->ops.items;
-    uint32_t joined = NONE, last = 0, count = 0;
+    uint32_t joined = NONE, last = 0, count = 0, straggler = NONE;
 
     dep_each (member, &builder->deps, barrier) {
         joined = timing_join(builder->timing, joined, op_start(member_op(builder, member)));
@@ -244,10 +244,17 @@ static uint32_t barrier_link(struct timing_builder *builder, uint32_t barrier)
     }
     if (count < 2)
         return NONE;
-    dep_each (member, &builder->deps, barrier)
-        if (ops[last].start_ns <= ops[member_op(builder, member)].end_ns)
-            timing_link(builder->timing, joined, op_end(member_op(builder, member)));
-    return last;
+    dep_each (member, &builder->deps, barrier) {
+        uint32_t op = member_op(builder, member);
+
+        if (ops[op].flags & OP_BUFFERED)
+            continue;
+        if (ops[last].start_ns <= ops[op].end_ns)
+            timing_link(builder->timing, joined, op_end(op));
+        if (op != last)
+            straggler = last;
+    }
+    return straggler;
 }
 
 void timing_build(struct timing_graph *timing, const struct model *model, const struct graph *graph,

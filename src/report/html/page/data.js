@@ -4,7 +4,7 @@
 const NONE = -1;
 
 // Flags, as in trace/trace.h.
-const OP_OUT_OF_ORDER = 1, OP_MIGRATION = 2, OP_STAND_IN = 4;
+const OP_OUT_OF_ORDER = 1, OP_MIGRATION = 2, OP_STAND_IN = 4, OP_BUFFERED = 16;
 const SHAPE_PAGEABLE = 1;
 const CALL_BLOCKS = 1, CALL_DRAINS = 2, CALL_INFERRED = 4;
 const FRAME_USER = 0, FRAME_SYSTEM = 3;

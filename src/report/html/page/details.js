@@ -160,6 +160,7 @@ class Details {
       op.flags[id] & OP_OUT_OF_ORDER && "Its times disagree with its stream's order.",
       op.flags[id] & OP_MIGRATION && "It is a unified-memory transfer.",
       op.flags[id] & OP_STAND_IN && "A stand-in ran in its place.",
+      op.flags[id] & OP_BUFFERED && "Its data is buffered, so it does not wait for its peers.",
       op.call[id] === NONE && "The trace does not hold its launch.",
     ];
     return {
@@ -262,7 +263,7 @@ class Details {
     if (!ops.length) return [];
     const of = op.collective[id], ranks = collective.ranks[of], complete = match.complete[of];
     const missing = ops.length < (ranks || 2);
-    const waitNs = op.start_ns[ops.at(-1)] - op.start_ns[id];
+    const waitNs = op.flags[id] & OP_BUFFERED ? 0 : op.start_ns[ops.at(-1)] - op.start_ns[id];
     const peerLink = (id) =>
       linkElement(rankLabel(trace, opProcess(trace, id)), () => this.go({ pane, kind: "op", id }));
     const doubt = missing ? "The trace lacks some of its ranks" : "Its ops did not all overlap";

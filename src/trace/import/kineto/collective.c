@@ -83,8 +83,10 @@ void kineto_collective_add(struct trace *trace, const struct kineto_event *event
         number_set(&collective, event);
     transfer.peer = token_integer(
         &event->args[transfer.sends ? ARG_DESTINATION_RANK : ARG_SOURCE_RANK], 0, INT32_MAX, -1);
-    if (collective.kind == COLLECTIVE_SEND_RECV && transfer.peer >= 0)
+    if (collective.kind == COLLECTIVE_SEND_RECV && transfer.peer >= 0) {
         array_push(transfers, transfer);
+        op->flags |= transfer.sends ? OP_SENDS : 0;
+    }
     op->collective = trace->collectives.count;
     array_push(&trace->collectives, collective);
 }

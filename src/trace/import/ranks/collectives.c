@@ -5,7 +5,10 @@
  *
  * Where the profile names the group, a family is that group's ops of one kind. Where it does not, a
  * family is all ops of one kernel, and several groups may be running that at once. Those are told
- * apart by their ends, which lie close together within a group. */
+ * apart by their ends, which lie close together within a group.
+ *
+ * A send, or the root of a broadcast, can leave its data in a buffer and end before its peer
+ * begins. No times show such a pair, so it is joined afterwards, by its number or its turn. */
 #include "trace/import/ranks/collectives.h"
 
 #include <inttypes.h>
@@ -41,6 +44,7 @@ struct member {
     uint32_t op, device, host;
     uint32_t leader; /* the first member of its collective, or NONE */
     uint32_t size;   /* of a leader's collective */
+    bool buffered;
 };
 
 struct family {
@@ -342,6 +346,78 @@ static void family_match(struct matcher *matcher, struct family *family)
         family_sweep(matcher, family);
 }
 
+static bool kind_has_root(enum collective_kind kind)
+{
+    return kind == COLLECTIVE_BROADCAST || kind == COLLECTIVE_REDUCE;
+}
+
+/* Has the lone member EARLY lead the COUNT members from LATE on, which are a collective. */
+static void buffered_join(const struct family *family, uint32_t early, uint32_t late,
+                          uint32_t count)
+{
+    struct member *members = family->members;
+
+    for (uint32_t i = late; i < late + count; i++)
+        if (members[i].device == members[early].device)
+            return;
+    for (uint32_t i = late; i < late + count; i++)
+        members[i].leader = early;
+    members[late].size = 0;
+    members[early].size += count;
+    members[early].buffered = true;
+}
+
+static void buffered_join_by_number(const struct family *family)
+{
+    const struct member *members = family->members;
+
+    for (uint32_t first = 0, end = 0; first < family->count; first = end) {
+        while (end < family->count && members[end].number == members[first].number)
+            end++;
+
+        uint32_t others = end - first - 1;
+
+        if (members[first].number && others && members[first + 1].size == others)
+            buffered_join(family, first, first + 1, others);
+    }
+}
+
+/* Transfers in one direction arrive in order, and where a pair has met, no earlier send is pending.
+ * A receive with no send before it shows that clocks are apart or that a send is missing. Then each
+ * receive would get its predecessor's send, so none gets any. */
+static void buffered_join_in_turn(const struct family *family, const struct op *ops)
+{
+    const struct member *members = family->members;
+    index_array sends = {0}, pairs = {0};
+    bool in_turn = true;
+
+    for (uint32_t i = 0, pending = 0; in_turn && i < family->count; i++) {
+        if (members[i].size != 1) {
+            pending = sends.count;
+        } else if (ops[members[i].op].flags & OP_SENDS) {
+            array_push(&sends, i);
+        } else if ((in_turn = pending < sends.count)) {
+            array_push(&pairs, sends.items[pending++]);
+            array_push(&pairs, i);
+        }
+    }
+    for (uint32_t i = 0; in_turn && i < pairs.count; i += 2)
+        buffered_join(family, pairs.items[i], pairs.items[i + 1], 1);
+    array_free(&sends);
+    array_free(&pairs);
+}
+
+static void buffered_find(const struct matcher *matcher, const struct family *family)
+{
+    enum collective_kind kind = member_collective(matcher, family->members)->kind;
+
+    if (family->guessed || (kind != COLLECTIVE_SEND_RECV && !kind_has_root(kind)))
+        return;
+    buffered_join_by_number(family);
+    if (family->devices == 2)
+        buffered_join_in_turn(family, matcher->trace->ops.items);
+}
+
 /* The name of the guessed group whose devices have the hash DEVICES. */
 static uint32_t group_name(struct matcher *matcher, uint64_t devices)
 {
@@ -359,13 +435,9 @@ static uint32_t group_name(struct matcher *matcher, uint64_t devices)
 static void anomalies_count(struct matcher *matcher, const struct family *family,
                             const struct member *leader)
 {
-    enum collective_kind kind = member_collective(matcher, leader)->kind;
-    /* The root of these may be done before the others begin. */
-    bool rooted = kind == COLLECTIVE_BROADCAST || kind == COLLECTIVE_REDUCE;
-
     if (leader->size > 1)
         matcher->anomalies->counts[ANOMALY_GUESSED_GROUP] += family->guessed;
-    else if (family->devices > 1 && !rooted)
+    else if (family->devices > 1 && !kind_has_root(member_collective(matcher, leader)->kind))
         matcher->anomalies->counts[ANOMALY_UNMATCHED_COLLECTIVE]++;
 }
 
@@ -405,8 +477,12 @@ static void collectives_replace(struct matcher *matcher)
     struct trace *trace = matcher->trace;
     uint32_t *places = indexes_new(matcher->matched.count);
 
-    array_each (member, &matcher->members)
-        trace->ops.items[member->op].collective = member->leader;
+    array_each (member, &matcher->members) {
+        struct op *op = &trace->ops.items[member->op];
+
+        op->collective = member->leader;
+        op->flags = (op->flags & ~OP_BUFFERED) | (member->buffered ? OP_BUFFERED : 0);
+    }
     trace->collectives.count = 0;
     array_each (op, &trace->ops) {
         if (op->collective == NONE)
@@ -440,6 +516,7 @@ void collectives_match(struct trace *trace, struct anomaly_counts *anomalies)
         struct family family = family_take(&matcher, &matcher.members.items[first]);
 
         family_match(&matcher, &family);
+        buffered_find(&matcher, &family);
         family_store(&matcher, &family);
         first += family.count;
     }
