@@ -12,10 +12,11 @@
 #include "base/time.h"
 
 EMBED(gpu_profile_h100, "../profiles/h100.profile");
-extern const char gpu_profile_h100[];
+EMBED(gpu_profile_h200, "../profiles/h200.profile");
+extern const char gpu_profile_h100[], gpu_profile_h200[];
 
 /* The first also stands in for unknown GPUs. */
-static const char *const shipped[] = {gpu_profile_h100};
+static const char *const shipped[] = {gpu_profile_h100, gpu_profile_h200};
 
 enum {
     FILE_BYTES = 16384,

@@ -1,0 +1,23 @@
+# From `weir calibrate`, without what it says of the host's CPUs.
+name = NVIDIA H200
+launch_ns = 3652
+record_ns = 333
+stream_wait_ns = 323
+graph_launch_ns = 2512
+graph_launch_node_ns = 9
+round_trip_ns = 10471
+contention_ns = 1076
+kernel_gap_ns = 1603
+wide_kernel_gap_ns = 2383
+graph_gap_ns = 862
+hop_ns = 1652
+time_slice_ns = 2096328
+switch_ns = 159794
+launch_queue_depth = 1022
+memory_bytes_per_s = 4158952900347
+upload_bytes_per_s = 40076860968
+download_bytes_per_s = 48948843180
+duplex_bytes_per_s = 76405938610
+pageable_upload_bytes_per_s = 3667367473
+pageable_download_bytes_per_s = 7836444298
+copy_latency_ns = 2461
