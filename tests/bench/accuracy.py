@@ -5,8 +5,8 @@ that way, measured without the recorder. --remake records and measures them all 
 a GPU to itself and PyTorch, and takes about a minute.
 
 The cases are those in tests/data/accuracy/, for which the model's constants were chosen. With
---held-out FOLDER they are other programs, which are captured and replayed too. `--remake` then
-fills that folder, and without it the same figures come from the folder on any machine.
+--held-out FOLDER they are other programs, or those that you name, and are replayed too. `--remake`
+then fills that folder, and without it the same figures come from the folder on any machine.
 """
 
 import json
@@ -21,11 +21,11 @@ import forks
 import measured
 import turns
 from examples import WORKLOAD
-from harness import ROOT, TORCH_PROGRAMS, rows, run, value, weir
+from harness import ROOT, TORCH_PROGRAMS, WEIR, rows, run, value, weir
 
 ROUNDS = 7
 REPLAY_ROUNDS = 4
-HELD_OUT_SCRIPT = ROOT / "tests" / "programs" / "held_out.py"
+SCRIPTS = {path.name: path for path in (ROOT / "tests" / "programs").glob("*.py")}
 DELAYED = Path(__file__).with_name("delayed.py")
 
 
@@ -45,7 +45,7 @@ class Rewrite:
 @dataclass(frozen=True)
 class Program:
     command: str  # the name of a PyTorch script, or else of a C workload; and its options
-    skip: int
+    skip: int | None  # with None, `weir advise` chooses what to record and capture
     recorded_steps: int
     round_steps: int
     rewrites: list[Rewrite]  # besides the unchanged program
@@ -101,8 +101,12 @@ PROGRAMS = {
 }
 
 
-def held_out(command: str, round_steps: int, *rewrites: Rewrite, captured: bool = True) -> Program:
-    return Program(f"held_out.py {command}", 12, 14, round_steps, list(rewrites), captured)
+def varied(command: str, round_steps: int, *rewrites: Rewrite, captured: bool = True) -> Program:
+    return Program(f"varied.py {command}", 12, 14, round_steps, list(rewrites), captured)
+
+
+def held_out(command: str, round_steps: int, *rewrites: Rewrite) -> Program:
+    return Program(f"held_out.py {command}", None, 40, round_steps, list(rewrites))
 
 
 def python_threads(count: int) -> Rewrite:
@@ -113,13 +117,21 @@ def python_threads(count: int) -> Rewrite:
 PIN = Rewrite("--pin sql:pageable", "--pin")
 PIN_AHEAD = Rewrite(f"{PIN.change} --drop-sync call:*StreamSynchronize", "--pin --non-blocking")
 TWO, FOUR, EIGHT = (spread(count, serial=False) for count in (2, 4, 8))
+PROGRAMS |= {
+    "unlike": varied("wide --streams 8", 10, merged(1), merged(3), GRAPH),
+    "scans": varied("narrow", 10, TWO, EIGHT),
+    "duplex": varied("duplex", 10, TWO, FOUR),
+    "gates": varied("small", 40, FOUR, EIGHT, GRAPH),
+    "upload": varied("upload", 8, PIN, PIN_AHEAD),
+    "recurrent": varied("recurrent", 30, GRAPH, *map(python_threads, (2, 4)), captured=False),
+}
 HELD_OUT = {
-    "unlike": held_out("wide --streams 8", 10, merged(1), merged(3), GRAPH),
-    "scans": held_out("narrow", 10, TWO, EIGHT),
-    "duplex": held_out("duplex", 10, TWO, FOUR),
-    "gates": held_out("small", 40, FOUR, EIGHT, GRAPH),
-    "upload": held_out("upload", 8, PIN, PIN_AHEAD),
-    "recurrent": held_out("recurrent", 30, GRAPH, *map(python_threads, (2, 4)), captured=False),
+    "towers": held_out("towers --streams 8", 10, merged(1), merged(2), delayed("branch", 2), GRAPH),
+    "heads": held_out("heads", 10, TWO, FOUR, GRAPH),
+    "spectra": held_out("spectra --streams 4", 10, merged(1), merged(2)),
+    "offload": held_out("offload", 10, TWO, FOUR),
+    "video": held_out("video", 10, PIN, PIN_AHEAD),
+    "sampler": held_out("sampler", 30, GRAPH, *map(python_threads, (2, 4))),
 }
 
 
@@ -135,13 +147,14 @@ def change_options(rewrite: Rewrite, trace: Path) -> list[str]:
 
 def record(program: Program, case: cases.Case, python: list[str], *options: str) -> None:
     name, *arguments = program.command.split()
-    script = HELD_OUT_SCRIPT if name == HELD_OUT_SCRIPT.name else TORCH_PROGRAMS / name
+    script = SCRIPTS.get(name, TORCH_PROGRAMS / name)
     command = [*python, script] if name.endswith(".py") else [WORKLOAD, name]
-    steps = program.skip + 3 * program.recorded_steps
+    command += [*arguments, *options, "--steps", (program.skip or 0) + 3 * program.recorded_steps]
+    if program.skip is None:
+        case.run(WEIR, "advise", "-o", case.trace, "--", *command)
+        return
     window = f"--skip {program.skip} --steps {program.recorded_steps}"
-    case.record(
-        window + " --capture" * program.captured, [*command, *arguments, *options, "--steps", steps]
-    )
+    case.record(window + " --capture" * program.captured, command)
 
 
 def measure(program: Program, rewrites: list[Rewrite], python: list[str]) -> dict[Rewrite, list]:
@@ -175,11 +188,15 @@ def cases_make(program: Program, case: cases.Case, python: list[str]) -> list[me
 
 
 def replays_add(made: measured.Case, case: cases.Case) -> None:
-    """Stand-ins cost another start, so only the unchanged program gets both kinds of kernel."""
+    """Stand-ins cost another start, so only the unchanged program gets both kinds of kernel.
+
+    Real kernels refuse --independent where the allocator gave two branches one block. The capture
+    then has to show which work can overlap."""
+    change = made.change[2:] if made.change[:1] == ["--independent"] else made.change
     for options in ([], ["--stand-in"]):
         if options and (made.change or "stand-in" in made.replays):
             return
-        answer = case.ask("replay", case.trace, *made.change, *options, "--rounds", REPLAY_ROUNDS)
+        answer = case.ask("replay", case.trace, *change, *options, "--rounds", REPLAY_ROUNDS)
         made.replays[answer["kernels"]] = answer
 
 
@@ -260,12 +277,13 @@ def report(folder: Path, scratch: Path) -> None:
 
 
 def main() -> None:
-    parser = cases.new_parser(__doc__, list(HELD_OUT))
+    parser = cases.new_parser(__doc__, [*HELD_OUT, *PROGRAMS])
+    parser.set_defaults(cases=list(HELD_OUT))
     parser.add_argument("--remake", action="store_true", help="record and measure again")
     parser.add_argument("--held-out", type=Path, metavar="FOLDER", help="use the other programs")
     options = parser.parse_args()
     folder = options.held_out or measured.FOLDER
-    chosen = {name: HELD_OUT[name] for name in options.cases}
+    chosen = {name: (HELD_OUT | PROGRAMS)[name] for name in options.cases}
     with cases.folder(options.keep) as scratch:
         if options.remake:
             folder.mkdir(parents=True, exist_ok=True)

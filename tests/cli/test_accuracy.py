@@ -15,18 +15,32 @@ def results(tmp_path_factory):
 
 def test_the_error_where_the_rounds_are_steady(results):
     score = measured.score([each for each in results if each.case.is_steady])
-    assert score.cases == 22
+    assert score.cases == 28
     assert score.median < 0.02 and score.mean < 0.04 and score.worst < 0.32, score
-    assert score.bounds_hold == 22 and score.bounds_width < 0.12, score
+    assert score.bounds_hold == 28 and score.bounds_width < 0.12, score
 
 
 def test_the_error_where_the_rounds_scatter(results):
     score = measured.score([each for each in results if not each.case.is_steady])
-    assert score.cases == 11
-    assert score.mean < 0.095 and score.worst < 0.34, score
-    assert score.bounds_hold >= 10 and score.bounds_width < 0.48, score
+    assert score.cases == 26
+    assert score.mean < 0.11 and score.worst < 0.44, score
+    assert score.bounds_hold == 26 and score.bounds_width < 0.57, score
 
 
 def test_the_bounds_of_speed_ups(results):
     holds = measured.speedups_hold(results, [each.case for each in results])
-    assert len(holds) == 24 and sum(holds) >= 20
+    assert len(holds) == 39 and sum(holds) >= 36
+
+
+@pytest.mark.parametrize(
+    "recording, change, limit",
+    [
+        ("unlike", "--merge=13,17,21,25,29,33,37,41", 0.03),
+        ("recurrent", "--workers 2 --as gil-threads", 0.05),
+        ("recurrent", "--workers 4 --as gil-threads", 0.05),
+    ],
+)
+def test_cases_that_rest_on_one_rule(results, recording, change, limit):
+    """Those for a kernel's least time, and for the GIL's changing hands."""
+    errors = {(each.case.recording, " ".join(each.case.change)): each.error for each in results}
+    assert abs(errors[recording, change]) < limit

@@ -45,7 +45,7 @@ def with_samples(tmp_path, held, host_us, where="true", flags=0, steps=12):
 
 @pytest.mark.parametrize(("held", "two", "four"), [(0, 2, 4), (1, 2, 4), (2, 2, 2), (4, 1, 1)])
 def test_python_threads_take_turns_only_for_the_share_that_was_sampled(tmp_path, held, two, four):
-    trace = with_samples(tmp_path, held, host_us=1000)
+    trace = with_samples(tmp_path, held, host_us=4000)
     for threads, expected in (2, two), (4, four):
         _, value, high = gain(trace, threads, "--as", "gil-threads")
         assert value == pytest.approx(expected, rel=0.06) and high < 1.1 * expected

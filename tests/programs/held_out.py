@@ -1,164 +1,91 @@
-"""Programs that no constant of weir was chosen for, each with the changes that can be made to it.
+"""Programs that nothing in weir was chosen for, with the options of varied.py.
 
-Keep it so: they are there to judge the predictions, by `tests/bench/accuracy.py --held-out`.
+They are there to judge the predictions, by `tests/bench/accuracy.py --held-out`. One that has led to
+a change of the model belongs in varied.py, and another takes its place.
 """
 
 import sys
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from functools import partial
 
 import torch
+import varied
 from torch.nn import functional
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "src" / "workloads" / "torch"))
-import common
-
-BRANCHES = 8
+from varied import random
 
 
-def random(*shape, dtype=torch.bfloat16):
-    return torch.randn(shape, device=common.use_gpu(), dtype=dtype)
-
-
-def attention(length):
-    query, key, value = (random(4, 16, length, 64) for _ in range(3))
-    return lambda: functional.scaled_dot_product_attention(query, key, value, is_causal=True)
-
-
-def mlp(rows, width=1536):
-    x, up, down = random(rows, width), random(width, 4 * width), random(4 * width, width)
-    return lambda: functional.gelu(x @ up) @ down
-
-
-def scan(rows, length=4096):
-    x = random(rows, length, dtype=torch.float32)
-    return lambda: x.cumsum(1).cummax(1).values
-
-
-def convolution(batch):
-    x, weight = random(batch, 128, 56, 56), random(128, 128, 3, 3)
-    return lambda: functional.max_pool2d(functional.conv2d(x, weight, padding=1).relu(), 2)
-
-
-def exchange(index):
-    """Uploads, computes and downloads. The two copies differ in size, in turns."""
-    sizes = (6 << 20, 2 << 20)[:: 1 if index % 2 else -1]
-    source, target = (torch.ones(size, dtype=torch.float16).pin_memory() for size in sizes)
-    inbox, outbox = (random(size, dtype=torch.float16) for size in sizes)
+def tower(index):
+    """One feature of a recommender: a lookup, and two layers."""
+    width = 128 + 64 * (index % 4)
+    table, weight = random(200_000, width), random(width, 1024)
+    ids = torch.randint(len(table), (8192, 8 + 4 * index), device=table.device)
 
     def branch():
-        outbox.fill_(inbox.copy_(source, non_blocking=True).amax())
-        target.copy_(outbox, non_blocking=True)
+        pooled = functional.layer_norm(functional.embedding_bag(ids, table), [width])
+        return functional.silu(pooled @ weight) @ weight.T
 
     return branch
 
 
-def gate(index):
-    """Small kernels, which take less time than their launches."""
-    x, weight, bias = random(16, 64 + 8 * index), random(64 + 8 * index, 96), random(96)
+def head(index):
+    """Ranks the candidates of a few queries."""
+    queries, candidates = random(6 + index, 256), random(256, 24_000)
+    return lambda: (queries @ candidates).float().log_softmax(1).topk(50).values.sum(1)
+
+
+def spectrum(index):
+    signal = random(256 + 64 * index, 1 << 14, dtype=torch.float32)
+    return lambda: torch.fft.irfft(torch.fft.rfft(signal)[:, :4097].abs()).sort(1).values
+
+
+def shard(index):
+    """An optimiser's state that lives on the host."""
+    state = torch.zeros((2 + index % 3) << 20).pin_memory()
+    moment, gradient = (random(len(state), dtype=torch.float32) for _ in range(2))
 
     def branch():
-        y = torch.addmm(bias, x, weight)
-        return (y.sigmoid() * y.tanh() + bias).clamp(-1, 1).mean(1)
+        moment.copy_(state, non_blocking=True).lerp_(gradient, 0.1)
+        state.copy_(moment, non_blocking=True)
 
     return branch
 
 
-def kernels_of(kind):
-    if kind == "wide":
-        sizes = {attention: (2048, 3072), mlp: (4096, 6144), scan: (4096, 6144)}
-        sizes[convolution] = 48, 64
-        return [make(both[turn]) for turn in range(2) for make, both in sizes.items()]
-    if kind == "narrow":
-        return [scan(8 + 4 * index, 1 << 15) for index in range(BRANCHES)]
-    return [{"duplex": exchange, "small": gate}[kind](index) for index in range(BRANCHES)]
-
-
-def branches_step(options):
-    def in_range(work):
-        def branch():
-            with common.phase("branch"):
-                work()
-
-        return branch
-
-    branches = [in_range(work) for work in kernels_of(options.kind)]
-    streams = [torch.cuda.Stream() for _ in range(options.streams)]
-    count = random(1)
+def video_step(options):
+    """Eight frames of 1080p, which are 50 MB."""
+    frames = torch.randint(256, (8, 3, 1080, 1920), dtype=torch.uint8)
+    frames, weight = frames.pin_memory() if options.pin else frames, random(32, 3, 5, 5)
 
     def step():
-        common.fork_join(streams, branches)
-        count.add_(1)
+        batch = frames.to(weight.device, non_blocking=options.non_blocking).bfloat16() / 255
+        small = functional.interpolate(batch, scale_factor=0.5, mode="bilinear")
+        functional.conv2d(small, weight, stride=2).amax((2, 3))
 
     return step
 
 
-def upload_step(options):
-    """A batch of 128 images, which is 77 MB."""
-    images, weight = torch.rand(128, 3, 224, 224), random(64, 3, 7, 7)
-    images, head = images.pin_memory() if options.pin else images, mlp(8192)
+def sampler_step():
+    """Ten steps of a small diffusion model, for which Python sets the pace."""
+    start, up, down = random(4, 192), random(384, 192) / 14, random(192, 384) / 20
 
     def step():
-        batch = images.to(weight.device, non_blocking=options.non_blocking).bfloat16()
-        functional.conv2d(batch, weight, stride=2).relu().mean()
-        head()
+        x = start
+        for turn in range(10):
+            hidden = functional.gelu(functional.linear(functional.rms_norm(x, [192]), up))
+            noise = functional.linear(hidden, down).view(2, 2, 192)
+            guided = noise[0] + 3.0 * (noise[1] - noise[0])
+            x = x - guided.repeat(2, 1) / (20 - turn)
 
     return step
 
 
-def recurrent_step():
-    """Twelve cells of an LSTM, for which Python sets the pace."""
-    x, state, weight = random(8, 128), random(8, 128), random(256, 512) / 16
-
-    def step():
-        hidden = cell = state
-        for _ in range(12):
-            keep, add, show, new = (torch.cat([x, hidden], 1) @ weight).chunk(4, 1)
-            cell = keep.sigmoid() * cell + add.sigmoid() * new.tanh()
-            hidden = show.sigmoid() * cell.tanh()
-
-    return step
-
-
-def threads_step(options):
-    """Each thread makes --turn steps, on a stream of its own."""
-    workers = [(torch.cuda.Stream(), recurrent_step()) for _ in range(options.threads)]
-    pool = ThreadPoolExecutor(options.threads)
-    torch.cuda.synchronize()
-
-    def work(worker):
-        stream, step = worker
-        with torch.cuda.stream(stream):
-            for _ in range(options.turn):
-                step()
-        stream.synchronize()
-
-    return lambda: list(pool.map(work, workers))
-
-
-def run(options):
-    common.use_gpu()
-    torch.manual_seed(options.seed)
-    if options.kind == "recurrent":
-        step = threads_step(options) if options.threads else recurrent_step()
-    else:
-        step = upload_step(options) if options.kind == "upload" else branches_step(options)
-    timing = common.measure(common.graphed(step) if options.graph else step, options)
-    return common.summarise([timing], options.steps)
-
-
-def main(argv=None):
-    parser = common.new_parser(__doc__, steps=20, warmup=10)
-    add = parser.add_argument
-    add("kind", choices=["wide", "narrow", "duplex", "small", "upload", "recurrent"])
-    add("--streams", type=common.integer(0, BRANCHES), default=0, help="for the branches")
-    add("--graph", action="store_true", help="launch each step as one CUDA graph")
-    add("--pin", action="store_true", help="upload from pinned memory")
-    add("--non-blocking", action="store_true", help="do not wait for the upload")
-    add("--threads", type=common.integer(0), default=0, help="that each run the recurrent model")
-    add("--turn", type=common.integer(1), default=1, help="their steps in one that is timed")
-    return common.run_and_print(run, common.describe, parser.parse_args(argv))
-
+KINDS = {
+    "towers": partial(varied.branches_step, tower),
+    "heads": partial(varied.branches_step, head),
+    "spectra": partial(varied.branches_step, spectrum),
+    "offload": partial(varied.branches_step, shard),
+    "video": video_step,
+    "sampler": partial(varied.threads_step, sampler_step),
+}
+main = partial(varied.main, kinds=KINDS)
 
 if __name__ == "__main__":
     sys.exit(main())

@@ -152,6 +152,29 @@ static void test_waiting_for_sms_is_no_stall(void **state)
     fixture_free(&fixture);
 }
 
+/* The model has room for all of these kernels, but the GPU held the third back until the first had
+ * ended. */
+static void test_a_wait_among_other_kernels_is_no_stall(void **state)
+{
+    struct sketch sketch = sketch_with_streams(2);
+    struct task_timing timings[3];
+    struct error err = {0};
+
+    (void)state;
+    sketch_op(&sketch, 0, OP_KERNEL, "long", ONE_WARP, 600 * US);
+    sketch_op(&sketch, 1, OP_KERNEL, "short", ONE_WARP, 100 * US);
+    sketch.stream_ready_ns.items[1] = sketch.stream_ready_ns.items[0] - 5 * US;
+    sketch_op(&sketch, 1, OP_KERNEL, "held", ONE_WARP, 100 * US);
+
+    struct fixture fixture = fixture_of(&sketch, true);
+
+    require_ok(!simulate_task_timings(fixture.model, fixture.model->graph, timings, &err), &err);
+    assert_int_equal(timings[2].stall_ns, 0);
+    assert_near(span_of(&fixture, graph_of(&fixture)), 700 * US, 0.02);
+    assert_near(span_of(&fixture, changed(&fixture, "--streams 1")), 800 * US, 0.02);
+    fixture_free(&fixture);
+}
+
 /* Four kernels of 100 us. The first starts 5 ms after its launch, and the third 1 ms late. */
 static struct fixture stalled_new(void)
 {
@@ -555,6 +578,7 @@ int main(void)
         cmocka_unit_test(test_waiting_for_sms_is_no_part_of_the_time_alone),
         cmocka_unit_test(test_waiting_for_a_time_slice_is_no_stall),
         cmocka_unit_test(test_waiting_for_sms_is_no_stall),
+        cmocka_unit_test(test_a_wait_among_other_kernels_is_no_stall),
         cmocka_unit_test(test_a_delay_follows_a_stall),
         cmocka_unit_test(test_a_graph_keeps_stalls),
         cmocka_unit_test(test_captured_copies_say_nothing_of_the_others),

@@ -33,6 +33,7 @@ struct graph *graph_copy(const struct graph *graph)
     copy->token_count = graph->token_count;
     copy->origin_ns = graph->origin_ns;
     copy->worker_slowdown = graph->worker_slowdown;
+    copy->gil_handover_ns = graph->gil_handover_ns;
     copy->gil_guessed = graph->gil_guessed;
     return copy;
 }

@@ -122,6 +122,8 @@ struct graph {
     /* How much added workers slow each other, if that was measured. Host times hold the likely
      * part. */
     struct slowdown worker_slowdown;
+    /* From one thread's release of the GIL until another can run with it, on a typical host. */
+    int64_t gil_handover_ns;
     bool gil_guessed; /* it has locked commands, and the trace does not say what holds the GIL */
 };
 

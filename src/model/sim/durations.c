@@ -11,6 +11,7 @@
 #include "model/graph/collectives.h"
 #include "model/sim/cache.h"
 #include "model/sim/gpus.h"
+#include "model/sim/least_times.h"
 
 enum {
     ROUNDS = 2,
@@ -26,6 +27,9 @@ enum {
 
 /* Steps repeat the same situations, so further ops than these say nothing new. */
 #define INDEPENDENT_OPS 30.0
+
+/* The same kernel's slowest time over its quickest, where nothing else slows it. */
+#define MOST_SCATTER 1.25
 
 #define LEAST_SENSITIVITY_CHANGE 0.05
 #define MOST_SENSITIVITY_CHANGE 2.0
@@ -116,7 +120,7 @@ static bool concurrency_mark(struct model *model, const struct op_estimate *esti
     return any;
 }
 
-/* Counts the copies that ran at once in each direction. */
+/* Counts the copies that ran at once in each direction, and notes if both directions did. */
 static void engines_count(struct model *model)
 {
     const struct trace *trace = model->trace;
@@ -139,6 +143,10 @@ static void engines_count(struct model *model)
             engine++;
         *count = MAX(*count, engine + 1);
         engines_ns[engine] = op->end_ns;
+        if (unit != UNIT_PEER && trace->shapes.items[op->shape].bytes >= LARGE_COPY_BYTES &&
+            *free_ns[op_gpu(trace, op)][unit == UNIT_UPLOAD ? UNIT_DOWNLOAD : UNIT_UPLOAD] >
+                middle_ns)
+            fit->gpus[op_gpu(trace, op)].saw_duplex = true;
     }
     free(free_ns);
 }
@@ -350,9 +358,10 @@ static double measured_ns(const struct model *model, uint32_t op)
 }
 
 /* Draws each estimate towards the mean of its demand's, as far as their scatter can be put down to
- * uncertain estimates and not to unlike work. */
+ * uncertain estimates and not to unlike work. A concurrent op's that is far above its LEAST_NS is
+ * cut to that. */
 static void estimates_shrink(struct op_estimate *estimates, const struct model *model,
-                             const struct demand_stats *stats)
+                             const struct demand_stats *stats, const int64_t *least_ns)
 {
     for (uint32_t i = 0; i < model->trace->ops.count; i++) {
         const struct demand_stats *sums = &stats[model->fit->ops[i].demand];
@@ -369,10 +378,18 @@ static void estimates_shrink(struct op_estimate *estimates, const struct model *
             exp(own * logarithm(estimate->alone_ns) + (1 - own) * sums->weighted_y / sums->weight);
 
         shrunk_ns = variance > 0 ? MIN(shrunk_ns, recorded_ns(estimate)) : estimate->alone_ns;
+
+        bool underrated = model->fit->ops[i].flags & FIT_CONCURRENT && least_ns[i] &&
+                          (double)least_ns[i] * MOST_SCATTER < shrunk_ns &&
+                          model->trace->ops.items[i].alone_ns <= 0;
+
+        if (underrated)
+            shrunk_ns = MAX((double)least_ns[i], shrunk_ns / MOST_SENSITIVITY_CHANGE);
         if (model->trace->ops.items[i].alone_ns > 0)
             shrunk_ns = measured_ns(model, i);
-        model->fit->ops[i].overrated =
-            shrunk_ns > estimate->alone_ns ? (float)(1 - estimate->alone_ns / shrunk_ns) : 0;
+        model->fit->ops[i].overrated = underrated || shrunk_ns > estimate->alone_ns
+                                           ? (float)(1 - estimate->alone_ns / shrunk_ns)
+                                           : 0;
         estimate->alone_ns = shrunk_ns;
     }
 }
@@ -381,14 +398,16 @@ static void estimates_refine(struct op_estimate *estimates, const uint32_t *firs
                              struct model *model)
 {
     struct demand_stats *stats = zeroed_new(model->fit->demands.count, sizeof *stats);
+    int64_t *least_ns = least_times_new(model);
 
     for (int round = 0; round <= ROUNDS; round++) {
         estimates_rerun(estimates, firsts, model);
         stats_sum(stats, model, estimates);
         if (round < ROUNDS)
             sensitivities_learn(model->fit, stats);
-        estimates_shrink(estimates, model, stats);
+        estimates_shrink(estimates, model, stats, least_ns);
     }
+    free(least_ns);
     free(stats);
 }
 

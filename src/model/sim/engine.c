@@ -161,6 +161,16 @@ static void idle_timeouts_assume(struct sim *sim)
     }
 }
 
+/* On some hosts uploads and downloads do not slow each other, and on some they take turns. The
+ * scheduler multiplies that loss by the assumed interference. */
+static void duplex_assume(struct sim *sim)
+{
+    for (struct sim_gpu *gpu = sim->gpus.items; gpu < sim->gpus.items + sim->gpus.count; gpu++)
+        if (sim->assumed.duplex_slowdown > 0 && gpu->fit && !gpu->fit->saw_duplex)
+            gpu->copies.duplex_slowdown =
+                1 + (sim->assumed.duplex_slowdown - 1) / sim->assumed.interference;
+}
+
 /* Leaves the run. */
 static void sim_free(struct sim *sim)
 {
@@ -246,13 +256,14 @@ struct run *engine_run(const struct model *model, const struct graph *graph,
                       .gpus = gpus_new(model, graph)};
 
     sim.used.added_gpus = has_added_gpu(graph);
-    sim.copy_scale = assumptions->copies * (sim.used.added_gpus ? assumptions->shared_link : 1);
+    sim.link_scale = sim.used.added_gpus ? assumptions->shared_link : 1;
     issue_order_build(&sim.order, graph);
     sim.timers = event_queue_new((size_t)sim_thread_timer(&sim, 0) + graph->threads.count);
     streams_init(&sim);
     threads_init(&sim);
     barriers_init(&sim);
     idle_timeouts_assume(&sim);
+    duplex_assume(&sim);
 
     int rc = event_loop(&sim, err);
 

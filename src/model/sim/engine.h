@@ -17,25 +17,25 @@ struct assumptions {
     double added_work;   /* the program's own time around the calls that a change adds */
     double guessed;      /* the driver's and the GPU's costs that the trace has no example of */
     double copies;       /* the time that copies to and from the host take */
+    double pinned;       /* the same for those that a change has pinned */
     double stalls;       /* waits that nothing in the trace explains */
-    double locks;        /* what added threads pay to share the driver's locks, and the GIL */
+    double locks;        /* what added threads pay to share the driver's locks */
+    double gil_handover; /* the time in which the GIL changes hands */
     double shared_link;  /* the time of copies to and from the host, once a change adds GPUs */
     /* Not factors: the parts that added workers add to each other's host time, as processes on one
      * GPU and otherwise, where that was not measured. */
     double process_slowdown, worker_slowdown;
-    int slowdown_side; /* where it was: below 0 for no slowdown, and above for the most */
+    double duplex_slowdown; /* where the trace does not show it; 0 for the profile's */
+    int slowdown_side;      /* where it was: below 0 for no slowdown, and above for the most */
     /* The part by which a kernel slows if its data leaves the L2 cache: where the size of that is
      * estimated, and where a footprint gives it. */
     double miss_costs[2];
     bool stalls_persist; /* the stall of an op that then ran alone does not fade with concurrency */
-    /* A gap may release the GIL many times where the graph has one. So a thread that takes it soon
-     * after another has not slipped in between, but has slept for it. */
-    bool gil_convoy;
-    bool gil_unused; /* where the trace does not say which gaps hold the GIL, none does */
+    bool gil_unused;     /* where the trace does not say which gaps hold the GIL, none does */
 };
 
 #define ASSUMPTIONS_BEST                                                                           \
-    ((struct assumptions){1, 1, 1, 1, 1, 1, 1, 1, 1, .process_slowdown = 0.18,                     \
+    ((struct assumptions){1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, .process_slowdown = 0.18,               \
                           .miss_costs = {0, 0.5}})
 
 /* What a run depended on, so that no run is spent on an assumption that changes nothing. */

@@ -108,8 +108,11 @@ static int baseline_fit(struct model *model, const struct summary *recorded, str
     struct summary simulated = {0};
     int rc = run ? summary_of_run(&simulated, run, graph, NULL, err) : -1;
 
-    for (uint32_t i = 0; i < graph->tasks.count; i++)
-        model->fit->ops[graph->tasks.items[i].op].concurrency = concurrency[i];
+    for (uint32_t i = 0; i < graph->tasks.count; i++) {
+        struct op_fit *op = &model->fit->ops[graph->tasks.items[i].op];
+
+        op->concurrency = MAX(concurrency[i], !!(op->flags & FIT_CROWDED));
+    }
     model->fit_error = fmax(relative_error(simulated.span_ns, recorded->span_ns),
                             relative_error(simulated.step_ns, recorded->step_ns));
     run_free(run);

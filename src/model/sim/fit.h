@@ -26,6 +26,7 @@ enum {
     FIT_IN_GRAPH = 1 << 4,    /* a CUDA graph launched it */
     FIT_COLLECTIVE = 1 << 5,  /* it met peers that the trace holds */
     FIT_SLICE_START = 1 << 6, /* it started as its GPU came back from another process */
+    FIT_CROWDED = 1 << 7,     /* other streams' kernels ran all the while that it waited to start */
     /* An op with one of these may have waited for the others on its GPU. */
     FIT_CONTENDED = FIT_CONCURRENT | FIT_QUEUED | FIT_SLICE_START,
 };
@@ -36,7 +37,8 @@ struct op_fit {
     float overlap_ns;   /* by which it started before the op before it had ended */
     float interference; /* the part of its recorded time that concurrent ops are thought to add */
     /* Where the model overrates that: the part of its time alone that the op must lose, at its
-     * recorded concurrency, to keep its recorded pace. */
+     * recorded concurrency, to keep its recorded pace. Negative where it is known to underrate it.
+     */
     float overrated;
     uint16_t concurrency; /* other streams with an op under way as it came up on its own */
     uint16_t flags;
@@ -47,6 +49,7 @@ struct gpu_fit {
     uint32_t engines[COPY_UNITS];        /* the most copies that ran at once */
     double copy_bytes_per_s[COPY_UNITS]; /* the mean of large, undisturbed ones; 0 without any */
     uint32_t queue_depth;                /* launches that a stream takes before the host blocks */
+    bool saw_duplex;                     /* a large upload and a download ran at once */
 };
 
 /* Rules of the model that a recording has been found to break. */
@@ -63,6 +66,7 @@ struct fit {
     bool *unshared_queues; /* for each device: the times show that no stream held up another */
     uint32_t *removed_ns;  /* for each call, the profiler's cost that was taken out; or NULL */
     bool overhead_guessed;
+    bool pace_unknown; /* weir's own cost was estimated with no unrecorded steps to go by */
     struct dropped_rules dropped;
     int64_t stalls_ns; /* unexplained waits, over all ops */
 };

@@ -7,9 +7,6 @@
 
 #include "model/sim/state.h"
 
-/* From one thread's release of the GIL until another that slept on it runs. */
-#define GIL_HANDOVER_NS 10000.0
-
 static inline int64_t host_time_ns(const struct sim_thread *thread, int64_t recorded_ns)
 {
     return thread->host_scale == 1 ? recorded_ns
@@ -223,7 +220,7 @@ static bool call_continues(const struct sim *sim, const struct sim_thread *threa
 }
 
 /* Whether THREAD may go on with the GIL. If not, it yields or sleeps. Threads get it in the order
- * in which they ask, and one that had to sleep for it takes time to wake. */
+ * in which they ask, and it takes time to change hands. */
 static bool gil_await(struct sim *sim, struct sim_thread *thread, uint32_t index)
 {
     struct sim_gil *gil = thread->gil;
@@ -239,9 +236,12 @@ static bool gil_await(struct sim *sim, struct sim_thread *thread, uint32_t index
         thread_sleep(sim, thread, &gil->sleepers, &gil->releases, thread->gil_ticket);
         return false;
     }
-    if (thread->now_ns < gil->released_ns || (sim->assumed.gil_convoy && gil->holder != thread))
-        thread->now_ns =
-            MAX(thread->now_ns, gil->released_ns + (int64_t)(GIL_HANDOVER_NS * sim->assumed.locks));
+    if (gil->holder != thread) {
+        int64_t handover_ns =
+            (int64_t)((double)sim->graph->gil_handover_ns * sim->assumed.gil_handover);
+
+        thread->now_ns = MAX(thread->now_ns, gil->released_ns + host_time_ns(thread, handover_ns));
+    }
     gil->holder = thread;
     thread->gil_ticket = NONE;
     return thread->has_gil = true;

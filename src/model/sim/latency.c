@@ -251,6 +251,33 @@ static void slice_starts_mark(struct model *model)
     free(firsts);
 }
 
+/* Marks the kernels that waited for long while their GPU was never without a kernel. The model has
+ * found room for most of those, but the GPU's own scheduler did not. */
+static void crowded_mark(struct model *model)
+{
+    const struct trace *trace = model->trace;
+    struct interval *busy = zeroed_new(trace->devices.count, sizeof *busy); /* the latest spell */
+
+    for (uint32_t i = 0; i < trace->devices.count; i++)
+        busy[i].end_ns = LONG_AGO_NS;
+    array_each (op, &trace->ops) {
+        struct op_fit *fit = &model->fit->ops[array_index(&trace->ops, op)];
+        struct interval *spell = &busy[trace->streams.items[op->stream].device];
+        const int64_t *typical_ns = model->fit->gpus[op_gpu(trace, op)].latencies_ns;
+        double waited_ns = fit->latencies_ns[cause_of(fit->latencies_ns, typical_ns)];
+
+        if (op->kind != OP_KERNEL || op_is_collective(op))
+            continue;
+        if (op->start_ns > spell->end_ns + CLEAR_NS)
+            spell->start_ns = op->start_ns;
+        else if (waited_ns > STALL_NS &&
+                 (double)(op->start_ns - spell->start_ns + CLEAR_NS) >= waited_ns)
+            fit->flags |= FIT_CROWDED;
+        spell->end_ns = MAX(spell->end_ns, op->end_ns);
+    }
+    free(busy);
+}
+
 /* Turns the observations into latencies. An op keeps the one that it showed, for its cause, and
  * gets typical ones for the others. A wait for room or a time slice is the model's to bring about,
  * but ops must come to wait in the order in which they were seen to start. */
@@ -299,5 +326,6 @@ void latencies_fit(struct model *model)
     dep_graph_free(&deps);
     typicals_find(model);
     slice_starts_mark(model);
+    crowded_mark(model);
     latencies_assign(model);
 }

@@ -5,12 +5,18 @@
 #include "model/sim/engine.h"
 #include "model/sim/fit.h"
 
+/* Where no steps were timed unrecorded. The estimate misses a part of the recorder's cost, and a
+ * short window may fall in a program's warm-up. */
+#define UNTIMED_QUICK_HOST 0.75
+
 static const struct assumptions quick = {
     .interference = 1,
     .host = 0.9,
     .added_work = 0.6,
     .guessed = 0.6,
     .copies = 0.87,
+    .pinned = 0.7,       /* hosts with the same GPU move from 40 to 55 GB/s */
+    .gil_handover = 0.4, /* a thread wakes far sooner outside a virtual machine */
     .shared_link = 1,
     .slowdown_side = -1,
     .gil_unused = true,
@@ -22,8 +28,10 @@ static const struct assumptions slow = {
     .added_work = 2, /* a program may fork and join for each piece, and with new events */
     .guessed = 1.4,
     .copies = 1.12,
+    .pinned = 1.25,
     .stalls = 1,
     .locks = 1.4,
+    .gil_handover = 1.4,
     .shared_link = 2, /* two GPUs often hang on one PCIe switch */
     .process_slowdown = 1.5,
     .worker_slowdown = 1, /* two hyperthreads of one core */
@@ -31,7 +39,6 @@ static const struct assumptions slow = {
     .miss_costs = {1,
                    1}, /* a load from memory takes about twice as long as one from the L2 cache */
     .stalls_persist = true,
-    .gil_convoy = true,
 };
 
 /* The variant that assumes the same as VARIANT about all that the recorded program does too. */
@@ -42,11 +49,14 @@ static enum bound_variant like_variant(enum bound_variant variant)
                                           : variant;
 }
 
-/* Whether GRAPH has streams, workers or calls whose costs the trace does not show. */
+/* Whether GRAPH has streams, workers, calls or copies whose costs the trace does not show. */
 static bool adds_costs(const struct model *model, const struct graph *graph)
 {
     array_each (command, &graph->commands)
         if (command->flags & COMMAND_ADDED && command->kind != COMMAND_LAUNCH)
+            return true;
+    array_each (task, &graph->tasks)
+        if (task->flags & TASK_PINNED)
             return true;
     return graph->streams.count > model->graph->streams.count;
 }
@@ -59,13 +69,16 @@ static struct assumptions variant_assumptions(const struct model *model, enum bo
 
     if (variant == VARIANT_MILD || variant == VARIANT_HARSH)
         assumed.interference = variant == VARIANT_MILD ? 0.3 : 1.6;
+    if ((variant == VARIANT_MILD || variant == VARIANT_HARSH) && !(known & KNOWN_GPU_COSTS))
+        assumed.duplex_slowdown = variant == VARIANT_MILD ? 1 : 2;
     if (variant >= VARIANT_QUICK) {
         const struct assumptions *recorded =
             like_variant(variant) == VARIANT_QUICK ? &quick : &slow;
 
         assumed = variant == VARIANT_QUICK || variant == VARIANT_SLOW_HOST ? quick : slow;
         assumed.overhead = recorded == &quick ? 1 + overhead_error : 1 - overhead_error;
-        assumed.host = recorded->host;
+        assumed.host =
+            recorded == &quick && model->fit->pace_unknown ? UNTIMED_QUICK_HOST : recorded->host;
         assumed.copies = recorded->copies;
         assumed.stalls = recorded->stalls;
         assumed.stalls_persist = recorded->stalls_persist;
@@ -73,7 +86,7 @@ static struct assumptions variant_assumptions(const struct model *model, enum bo
     if (known & KNOWN_INTERFERENCE)
         memcpy(assumed.miss_costs, ASSUMPTIONS_BEST.miss_costs, sizeof assumed.miss_costs);
     if (known & KNOWN_GPU_COSTS)
-        assumed.guessed = assumed.copies = assumed.shared_link = 1;
+        assumed.guessed = assumed.pinned = assumed.copies = assumed.shared_link = 1;
     if (known & KNOWN_HOST_SPEED)
         assumed.host = 1;
     return assumed;

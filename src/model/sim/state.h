@@ -119,7 +119,7 @@ struct sim {
     struct sim_event *events;
 
     struct sim_gpus gpus;
-    double copy_scale;      /* the assumed factor on the time of copies */
+    double link_scale;      /* the factor on the time of copies whose GPUs may share a link */
     uint32_t *busy_streams; /* for each GPU */
     ARRAY(struct sim_barrier) barriers;
     uint32_t *barrier_of; /* for each task; NULL without collectives */

@@ -161,8 +161,9 @@ static void launch_prepare(struct sim *sim, uint32_t index)
         const int64_t *typical_ns = sim->gpus.items[stream->gpu].fit->latencies_ns;
         int64_t late_ns = ready_ns - ready_time_ns(sim, stream, typical_ns);
         /* A real GPU makes the op wait for SMs, a copy engine or its time slice by itself. */
-        bool stalled = late_ns > STALL_NS && !(op != NONE && sim->model->fit->ops[op].flags &
-                                                                 (FIT_QUEUED | FIT_SLICE_START));
+        bool stalled =
+            late_ns > STALL_NS && !(op != NONE && sim->model->fit->ops[op].flags &
+                                                      (FIT_QUEUED | FIT_SLICE_START | FIT_CROWDED));
 
         sim->outputs.timings[task] = (struct task_timing){
             .duration_ns = sim->graph->tasks.items[task].duration_ns,
@@ -394,8 +395,9 @@ static void execution_prepare(struct sim *sim, struct sim_stream *stream)
 
     double miss_cost = sim->assumed.miss_costs[op->demand->cache_share_known];
 
-    if (op->unit < COPY_UNITS)
-        op->alone_ns *= sim->copy_scale;
+    if (op->unit < COPY_UNITS) /* one that a change has pinned has another host's speed */
+        op->alone_ns *= sim->link_scale *
+                        (task->flags & TASK_PINNED ? sim->assumed.pinned : sim->assumed.copies);
     else if (miss_cost > 0 && !sim->outputs.concurrency) /* that run is to learn the recorded one */
         op->alone_ns *=
             cache_slowdown(op->demand, fit->concurrency, stream->concurrency, miss_cost);
@@ -437,7 +439,8 @@ static void op_finish(struct sim *sim, struct sim_stream *stream)
     }
     assert(start_ns <= sim->now_ns);
     if (sim->outputs.timings && (task->kind == OP_KERNEL || task->kind == OP_GRAPH) &&
-        task->op != NONE && !(sim->model->fit->ops[task->op].flags & FIT_COLLECTIVE))
+        task->op != NONE &&
+        !(sim->model->fit->ops[task->op].flags & (FIT_COLLECTIVE | FIT_UNRESERVED)))
         sim->outputs.timings[launch->operand].duration_ns = slowed_duration_ns(&stream->execution);
     stream->start_ns = task->kind == OP_DELAY ? sim->now_ns : start_ns; /* none overlaps a delay */
     stream->end_ns = sim->now_ns;

@@ -45,6 +45,9 @@ void outcome_of_variants(struct outcome *outcome, const struct summary *baseline
 void outcome_of_rounds(struct outcome *outcome, const struct summary *baseline,
                        const struct summary *changed, size_t count, time_array *intervals);
 
+/* The scatter between runs of a program, which neither engine sees. */
+#define RUN_SCATTER 0.015
+
 /* Widens the bounds of OUTCOME's times by the part TIME_MARGIN either way, and those of its
  * speed-ups by GAIN_MARGIN. */
 void outcome_widen(struct outcome *outcome, double time_margin, double gain_margin);

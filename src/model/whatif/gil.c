@@ -7,6 +7,13 @@
 enum {
     OWN_SAMPLES = 8,    /* a gap with as many has a share of its own */
     LEAST_SAMPLES = 20, /* fewer say too little about all the others */
+
+    /* A gap releases the GIL several times where the graph has one, as for each view and each
+     * tensor that PyTorch frees. So a thread that takes it soon after another has not slipped in
+     * between, but has slept for it. Among more than two, nearly every release finds a sleeper to
+     * wake. Both times are from launch-bound PyTorch threads in virtual machines. */
+    PAIR_HANDOVER_NS = 11000,
+    CROWD_HANDOVER_NS = 18000,
 };
 
 struct gil_tally {
@@ -141,7 +148,7 @@ static void command_mark(struct gil_marker *marker, struct command command)
     command_emit(marker, command);
 }
 
-double gil_mark(struct rewrite *rewrite)
+double gil_mark(struct rewrite *rewrite, uint32_t workers)
 {
     struct graph *graph = rewrite->graph;
     struct gil_marker marker = {
@@ -161,6 +168,7 @@ double gil_mark(struct rewrite *rewrite)
     }
     rewrite_replace_commands(rewrite, &marker.commands);
     graph->gil_guessed = !marker.sampled;
+    graph->gil_handover_ns = workers > 2 ? CROWD_HANDOVER_NS : PAIR_HANDOVER_NS;
     free(marker.enclosed);
     free(marker.holds);
     return marker.all_ns > 0 ? marker.held_ns / marker.all_ns : 1;

@@ -9,4 +9,4 @@
 
 /* Sets COMMAND_LOCKED and COMMAND_KEEPS_GIL in the rewrite's graph, and splits the gaps that hold
  * the GIL only in part. Returns the share of the steady steps' host time that holds it. O(n). */
-double gil_mark(struct rewrite *rewrite);
+double gil_mark(struct rewrite *rewrite, uint32_t workers);

@@ -5,9 +5,7 @@
 #include "model/sim/excerpt.h"
 #include "model/sim/simulate.h"
 
-/* What no variant covers: the scatter between runs of a program, and the order in which a GPU takes
- * ops that are ready together. */
-#define RUN_SCATTER 0.015
+/* No variant covers the order in which a GPU takes ops that are ready together. */
 #define ORDER_MARGIN 0.03
 
 /* Simulations that run at once hold no more ops than this together. */

@@ -134,7 +134,8 @@ static struct command command_copy(const struct replication *replication, struct
 static void hosts_slow(struct rewrite *rewrite, const struct replication *replication)
 {
     struct graph *graph = rewrite->graph;
-    double gil_share = replication->kind == WORKER_GIL_THREADS ? gil_mark(rewrite) : 0;
+    double gil_share =
+        replication->kind == WORKER_GIL_THREADS ? gil_mark(rewrite, replication->workers) : 0;
     double awake = gil_share > 0 ? 1 + ceil(1 / gil_share) : INFINITY;
     struct slowdown slowdown =
         cpu_contention_slowdown(&rewrite->model->gpus[graph->devices.items->gpu].host,

@@ -3,6 +3,9 @@
 #include <math.h>
 #include <string.h>
 
+/* A stand-in keeps its kernel's recorded time, which a change moves with the caches and clocks. */
+#define STAND_IN_MARGIN 0.02
+
 int replay_bounds_init(struct replay_bounds *bounds, const struct model *model,
                        const struct replay_run *baseline, struct error *err)
 {
@@ -50,6 +53,8 @@ int replay_bounds_widen(struct outcome *outcome, const struct replay_bounds *bou
     outcome_of_variants(&modelled, unchanged, run == baseline ? unchanged : changed.summaries,
                         VARIANTS);
     outcome_widen_like(outcome, &modelled);
-    outcome_widen(outcome, miss, run == baseline ? 0 : miss);
+    if (run != baseline && !replay_run_is_real(run))
+        miss += STAND_IN_MARGIN;
+    outcome_widen(outcome, miss + RUN_SCATTER, run == baseline ? 0 : miss);
     return 0;
 }

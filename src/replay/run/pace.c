@@ -104,7 +104,8 @@ static void interpreter_sleep(struct pacer *pacer, const struct wait *wait, int6
 }
 
 /* Takes the GIL at DUE_NS, and returns when the thread had it. As in CPython, one that has just
- * released it may take it again ahead of the sleepers, until one of those has waited too long. */
+ * released it may take it again ahead of the sleepers, until one of those has waited too long.
+ * It changes hands no faster than the graph says, however soon a thread wakes here. */
 static int64_t gil_take(struct pacer *pacer, int64_t due_ns)
 {
     struct interpreter *interpreter = pacer->interpreter;
@@ -128,6 +129,9 @@ static int64_t gil_take(struct pacer *pacer, int64_t due_ns)
     }
     interpreter->starving -= starving;
     interpreter->locked = pacer->has_gil = true;
+    if (interpreter->holder && interpreter->holder != pacer)
+        due_ns = MAX(due_ns, interpreter->released_ns + pacer->plan->graph->gil_handover_ns);
+    interpreter->holder = pacer;
     pthread_mutex_unlock(&interpreter->mutex);
     return due_ns;
 }
@@ -141,10 +145,19 @@ static int64_t gil_release(struct pacer *pacer)
 
     pthread_mutex_lock(&interpreter->mutex);
     interpreter->locked = pacer->has_gil = false;
+    interpreter->released_ns = before_ns;
     ++*unlockings_of(pacer);
     (interpreter->starving ? pthread_cond_broadcast : pthread_cond_signal)(&interpreter->unlocked);
     pthread_mutex_unlock(&interpreter->mutex);
     return replay_shm_now_ns(pacer->shm) - before_ns;
+}
+
+/* Each round has a clock of its own. */
+static void interpreter_reset(struct interpreter *interpreter)
+{
+    pthread_mutex_lock(&interpreter->mutex);
+    interpreter->holder = NULL;
+    pthread_mutex_unlock(&interpreter->mutex);
 }
 
 /* Spends the gap of COMMAND from DUE_NS on, and returns when that ended. */
@@ -272,6 +285,7 @@ void pacer_run(struct pacer *pacer)
     const action_array *actions = &pacer->plan->threads[pacer->thread];
     int64_t due_ns = 0;
 
+    interpreter_reset(pacer->interpreter);
     replay_shm_enter(pacer->shm);
     array_each (action, actions) {
         due_ns = action_run(pacer, action, due_ns);

@@ -14,11 +14,13 @@ struct interpreter {
     pthread_mutex_t mutex;
     pthread_cond_t unlocked;
     bool locked;
-    uint32_t starving; /* threads that have waited for longer than the switch interval */
+    uint32_t starving;          /* threads that have waited for longer than the switch interval */
+    const struct pacer *holder; /* the latest in this round, or NULL */
+    int64_t released_ns;
 };
 
 #define INTERPRETER_NEW                                                                            \
-    ((struct interpreter){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, false, 0})
+    ((struct interpreter){.mutex = PTHREAD_MUTEX_INITIALIZER, .unlocked = PTHREAD_COND_INITIALIZER})
 
 struct pacer {
     const struct plan *plan;
