@@ -117,9 +117,14 @@ static int comparison_print(struct run_arguments *arguments, const struct live_c
 }
 
 /* The program's own failure outranks a change that could not be made. */
-static int program_run(struct run_arguments *arguments, const struct live_changes *changes,
+static int program_run(struct run_arguments *arguments, struct live_changes *changes,
                        struct error *err)
 {
+    if (changes->plan && !changes->plan->plan.count) {
+        warnings_add(&arguments->whatif.input.warnings, "the plan changes nothing");
+        changes->plan = NULL;
+    }
+
     int wait_status;
     int refused = live_launch(changes, arguments->live.argv, &wait_status,
                               &arguments->whatif.input.warnings, err);
@@ -151,7 +156,8 @@ int cmd_run(int argc, char **argv, struct error *err)
         !live_changes_make(&changes, &whatif->setting, err) &&
         !(arguments.plan && plan_job_open(changes.plan = &plan, arguments.plan, err)) &&
         !setting_expand(&whatif->setting, &whatif->settings, err))
-        rc = (arguments.compare ? comparison_print : program_run)(&arguments, &changes, err);
+        rc = arguments.compare ? comparison_print(&arguments, &changes, err)
+                               : program_run(&arguments, &changes, err);
     whatif_close(whatif);
     plan_job_free(&plan);
     changes.plan = NULL;

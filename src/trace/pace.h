@@ -1,5 +1,9 @@
-/* Keys of `meta` for the pace of a program's steps, timed just before it was recorded. */
+/* The pace of a program's steps, timed just before it was recorded, and its keys in `meta`. */
 #pragma once
+
+/* What each node adds to the host's time in a graph launch while CUPTI is in the process, though it
+ * is asked for nothing. From CUDA 13.0 on an H200's host. */
+#define CUPTI_NODE_NS 380
 
 #define META_PACE_NS "pace_ns"             /* the median step */
 #define META_PACE_ERROR_NS "pace_error_ns" /* its standard error */

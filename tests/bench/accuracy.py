@@ -105,8 +105,12 @@ def varied(command: str, round_steps: int, *rewrites: Rewrite, captured: bool = 
     return Program(f"varied.py {command}", 12, 14, round_steps, list(rewrites), captured)
 
 
+def advised(command: str, round_steps: int, *rewrites: Rewrite) -> Program:
+    return Program(command, None, 40, round_steps, list(rewrites))
+
+
 def held_out(command: str, round_steps: int, *rewrites: Rewrite) -> Program:
-    return Program(f"held_out.py {command}", None, 40, round_steps, list(rewrites))
+    return advised(f"held_out.py {command}", round_steps, *rewrites)
 
 
 def python_threads(count: int) -> Rewrite:
@@ -117,6 +121,7 @@ def python_threads(count: int) -> Rewrite:
 PIN = Rewrite("--pin sql:pageable", "--pin")
 PIN_AHEAD = Rewrite(f"{PIN.change} --drop-sync call:*StreamSynchronize", "--pin --non-blocking")
 TWO, FOUR, EIGHT = (spread(count, serial=False) for count in (2, 4, 8))
+OF_EIGHT = merged(1), merged(2), delayed("branch", 2), GRAPH
 PROGRAMS |= {
     "unlike": varied("wide --streams 8", 10, merged(1), merged(3), GRAPH),
     "scans": varied("narrow", 10, TWO, EIGHT),
@@ -124,10 +129,12 @@ PROGRAMS |= {
     "gates": varied("small", 40, FOUR, EIGHT, GRAPH),
     "upload": varied("upload", 8, PIN, PIN_AHEAD),
     "recurrent": varied("recurrent", 30, GRAPH, *map(python_threads, (2, 4)), captured=False),
+    "towers": advised("varied.py towers --streams 8", 10, *OF_EIGHT),
+    "heads": advised("varied.py heads", 10, TWO, FOUR, GRAPH),
 }
 HELD_OUT = {
-    "towers": held_out("towers --streams 8", 10, merged(1), merged(2), delayed("branch", 2), GRAPH),
-    "heads": held_out("heads", 10, TWO, FOUR, GRAPH),
+    "experts": held_out("experts --streams 8", 10, *OF_EIGHT),
+    "stencils": held_out("stencils", 10, TWO, FOUR, GRAPH),
     "spectra": held_out("spectra --streams 4", 10, merged(1), merged(2)),
     "offload": held_out("offload", 10, TWO, FOUR),
     "video": held_out("video", 10, PIN, PIN_AHEAD),
@@ -200,7 +207,9 @@ def replays_add(made: measured.Case, case: cases.Case) -> None:
         made.replays[answer["kernels"]] = answer
 
 
-def remake(programs: dict[str, Program], folder: Path, scratch: Path, python: list[str]) -> None:
+def remake(
+    programs: dict[str, Program], folder: Path, scratch: Path, python: list[str], replays: bool
+) -> None:
     """Keeps the cases so far after each program, in case the time on the GPU runs out."""
     made = []
     (scratch / "whole").mkdir(exist_ok=True)
@@ -209,7 +218,7 @@ def remake(programs: dict[str, Program], folder: Path, scratch: Path, python: li
         if folder != measured.FOLDER:
             case.log = folder / case.log.name
         for each in cases.attempt(cases_make, program, case, python) or []:
-            if folder != measured.FOLDER:
+            if replays:
                 cases.attempt(replays_add, each, case)
             trace = scratch / f"{each.recording}.sqlite"
             if trace.stem not in [earlier.recording for earlier in made]:
@@ -281,6 +290,7 @@ def main() -> None:
     parser.set_defaults(cases=list(HELD_OUT))
     parser.add_argument("--remake", action="store_true", help="record and measure again")
     parser.add_argument("--held-out", type=Path, metavar="FOLDER", help="use the other programs")
+    parser.add_argument("--no-replay", dest="replay", action="store_false", help="for --held-out")
     options = parser.parse_args()
     folder = options.held_out or measured.FOLDER
     chosen = {name: (HELD_OUT | PROGRAMS)[name] for name in options.cases}
@@ -290,7 +300,8 @@ def main() -> None:
             with forks.python(["torch"]) as python:
                 # The import must not run beside a measurement.
                 run(*python, TORCH_PROGRAMS / "branches.py", "--help")
-                remake(chosen if options.held_out else PROGRAMS, folder, scratch, python)
+                programs = chosen if options.held_out else PROGRAMS
+                remake(programs, folder, scratch, python, options.held_out and options.replay)
         report(folder, scratch)
 
 

@@ -129,9 +129,11 @@ def replay(options, folder, python):
 
 
 def advice_follow(case, program, rounds):
-    """Where the first advice cannot be followed, as "halve this kernel" cannot, the next is."""
+    """Where the first advice cannot be followed, as "halve this kernel" cannot, the next is. After
+    those come the changes whose gain is unclear."""
     done = case.run(WEIR, "advise", "--json", "-o", case.trace, "--", *program)
-    ideas, options = json.loads(done.stdout)["advice"], FOLLOWED[case.name]
+    answer, options = json.loads(done.stdout), FOLLOWED[case.name]
+    ideas = answer["advice"] + answer["tried"]
     kinds = [idea["kind"] for idea in ideas]
     rank = next((rank for rank, kind in enumerate(kinds) if kind in options), None)
     if rank is None:

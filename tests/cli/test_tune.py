@@ -9,7 +9,7 @@ import sys
 from functools import cache
 
 import pytest
-from fake_gpu import fake, logged, needed
+from fake_gpu import FOLDER, fake, logged, needed
 from harness import BUILD, WEIR, await_true, run, weir
 
 GRAPHED = BUILD / "tests" / "graphed"
@@ -163,7 +163,7 @@ def test_a_kernel_with_other_code_under_the_same_name_is_left_alone(tuner):
 def test_tune_says_why_it_leaves_a_graph_alone(tuner, words, reason):
     answer = tuner.tune(words)
     assert answer["result"] == "left_alone" and reason in answer["graphs"][0]["left_alone"]
-    assert counts(tuner.run(words, words))[0] == 0
+    assert "changes nothing" in tuner.run(words, words)
 
 
 def test_a_value_whose_pointer_is_hidden_stays_in_place(tuner):
@@ -175,6 +175,24 @@ def test_a_value_whose_pointer_is_hidden_stays_in_place(tuner):
 def test_a_graph_whose_node_is_changed_goes_back_to_its_own_order(tuner):
     assert tuner.output("set") != tuner.output("")
     assert "1 went back" in tuner.run("", "set")
+
+
+@pytest.mark.parametrize(
+    ("words", "endings"), [("", 1), ("set", 1), ("set queried", 1), ("update", 2), ("restless", 0)]
+)
+def test_cupti_ends_while_graphs_are_only_launched(fake_tuner, tmp_path, words, endings):
+    """Half way, a change starts it again. It then stays if the graph has gone back."""
+    message = fake_tuner.run("", words, 60, env={"FAKE_CUDA_LOG": tmp_path / "log"})
+    assert len(logged(tmp_path / "log", "finalize")) == endings and "CUPTI" not in message
+
+
+@pytest.mark.parametrize("cause", ["linked", "several"])
+def test_cupti_stays_where_ending_it_is_not_safe(fake_tuner, tmp_path, cause):
+    env = (
+        {"LD_PRELOAD": FOLDER / "libcuda.so.1"} if cause == "linked" else {"FAKE_CUPTI": "several"}
+    )
+    message = fake_tuner.run("", "set", 60, env=env | {"FAKE_CUDA_LOG": tmp_path / "log"})
+    assert not logged(tmp_path / "log", "finalize") and "CUPTI had to stay" in message
 
 
 def test_an_update_is_rewired_too_or_else_fails_as_programs_expect(tuner):

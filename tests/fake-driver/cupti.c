@@ -296,6 +296,14 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *subscriber, CUpti_CallbackFun
                                                  : subscriber_add(subscriber, callback, userdata);
 }
 
+CUptiResult cuptiFinalize(void)
+{
+    fake_log("finalize");
+    subscriber_count = 0;
+    memset(subscribers, 0, sizeof subscribers);
+    return CUPTI_SUCCESS;
+}
+
 /* The functions for several subscribers. Their C names differ from their symbols, as a newer
  * cupti.h declares those with types that an older one lacks. */
 #define V2(function, ...)                                                                          \

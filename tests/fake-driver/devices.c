@@ -171,6 +171,24 @@ CUresult cuInit(unsigned Flags)
     return CUDA_SUCCESS;
 }
 
+/* It knows only what the tests ask for. */
+CUresult cuGetProcAddress_v2(const char *symbol, void **pfn, int cudaVersion, cuuint64_t flags,
+                             CUdriverProcAddressQueryResult *symbolStatus)
+{
+    *pfn = !strcmp(symbol, "cuGetProcAddress") ? (void *)cuGetProcAddress_v2
+           : !strcmp(symbol, "cuGraphExecKernelNodeSetParams")
+               ? (void *)cuGraphExecKernelNodeSetParams
+               : NULL;
+    (void)cudaVersion, (void)flags, (void)symbolStatus;
+    return *pfn ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+}
+
+CUresult first_lookup(void) __asm__("cuGetProcAddress");
+CUresult first_lookup(void)
+{
+    return CUDA_ERROR_NOT_SUPPORTED;
+}
+
 CUresult cuGetErrorString(CUresult error, const char **pStr)
 {
     static _Thread_local char text[32];

@@ -35,6 +35,7 @@
  *   eager         there is no graph
  *   set           half way, a node gets arguments that make it need another branch
  *   restless      the same before each step
+ *   queried       it looks the function for that up as the CUDA runtime does
  *   update        half way, the graph is captured again and updated from that
  *   revise        the same with another number. If the update fails, it is instantiated anew
  */
@@ -319,7 +320,17 @@ static void model_set(const struct model *model)
     MUST(cuGraphGetNodes, model->graph, nodes, &count);
     MUST(cuGraphKernelNodeGetParams, nodes[NODE], &params);
     params.kernelParams = (void *[]){params.kernelParams[0], &spare, params.kernelParams[2]};
-    MUST(cuGraphExecKernelNodeSetParams, model->executable, nodes[NODE], &params);
+    if (!has("queried")) {
+        MUST(cuGraphExecKernelNodeSetParams, model->executable, nodes[NODE], &params);
+        return;
+    }
+
+    __typeof__(cuGetProcAddress_v2) *lookup = driver_find("cuGetProcAddress_v2");
+    __typeof__(cuGraphExecKernelNodeSetParams) *set = NULL;
+
+    expect(!lookup("cuGetProcAddress", (void **)&lookup, 12000, 0, NULL));
+    expect(!lookup("cuGraphExecKernelNodeSetParams", (void **)&set, 12000, 0, NULL));
+    expect(!set(model->executable, nodes[NODE], &params));
 }
 
 /* A block table, the routes of tokens, a value to check or the index of a row. */

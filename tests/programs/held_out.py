@@ -13,23 +13,23 @@ from torch.nn import functional
 from varied import random
 
 
-def tower(index):
-    """One feature of a recommender: a lookup, and two layers."""
-    width = 128 + 64 * (index % 4)
-    table, weight = random(200_000, width), random(width, 1024)
-    ids = torch.randint(len(table), (8192, 8 + 4 * index), device=table.device)
+def expert(index):
+    """Gathers its share of the tokens, and adds its results back."""
+    tokens, up, down = random(16_384, 1024), random(1024, 2048), random(2048, 1024)
+    rows = torch.randperm(len(tokens), device=tokens.device)[: 1024 * (2 + index)]
+    total = torch.zeros_like(tokens)
+    return lambda: total.index_add_(0, rows, (tokens[rows] @ up).tanh() @ down)
+
+
+def stencil(index):
+    """Two sweeps over one tile of a grid."""
+    grid, weight = random(1, 1, 1536 + 128 * index, 2048, dtype=torch.float32), 0.25
 
     def branch():
-        pooled = functional.layer_norm(functional.embedding_bag(ids, table), [width])
-        return functional.silu(pooled @ weight) @ weight.T
+        smooth = functional.avg_pool2d(functional.pad(grid, (1, 1, 1, 1), "replicate"), 3, 1)
+        return (grid.lerp(smooth, weight) - grid).square().sum()
 
     return branch
-
-
-def head(index):
-    """Ranks the candidates of a few queries."""
-    queries, candidates = random(6 + index, 256), random(256, 24_000)
-    return lambda: (queries @ candidates).float().log_softmax(1).topk(50).values.sum(1)
 
 
 def spectrum(index):
@@ -78,8 +78,8 @@ def sampler_step():
 
 
 KINDS = {
-    "towers": partial(varied.branches_step, tower),
-    "heads": partial(varied.branches_step, head),
+    "experts": partial(varied.branches_step, expert),
+    "stencils": partial(varied.branches_step, stencil),
     "spectra": partial(varied.branches_step, spectrum),
     "offload": partial(varied.branches_step, shard),
     "video": video_step,

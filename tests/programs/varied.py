@@ -72,6 +72,25 @@ def narrow(index):
     return scan(8 + 4 * index, 1 << 15)
 
 
+def tower(index):
+    """One feature of a recommender: a lookup, and two layers."""
+    width = 128 + 64 * (index % 4)
+    table, weight = random(200_000, width), random(width, 1024)
+    ids = torch.randint(len(table), (8192, 8 + 4 * index), device=table.device)
+
+    def branch():
+        pooled = functional.layer_norm(functional.embedding_bag(ids, table), [width])
+        return functional.silu(pooled @ weight) @ weight.T
+
+    return branch
+
+
+def head(index):
+    """Ranks the candidates of a few queries."""
+    queries, candidates = random(6 + index, 256), random(256, 24_000)
+    return lambda: (queries @ candidates).float().log_softmax(1).topk(50).values.sum(1)
+
+
 def branches_step(make_branch, options):
     def in_range(work):
         def branch():
@@ -141,6 +160,8 @@ KINDS = {
     "narrow": partial(branches_step, narrow),
     "duplex": partial(branches_step, exchange),
     "small": partial(branches_step, gate),
+    "towers": partial(branches_step, tower),
+    "heads": partial(branches_step, head),
     "upload": upload_step,
     "recurrent": partial(threads_step, recurrent_step),
 }

@@ -38,8 +38,9 @@ def python(modules=("torch", "torch._dynamo")):
     from harness import BUILD
 
     preload = {"LD_PRELOAD": str(BUILD / RECORDER), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    kinds = {}, preload | {"WEIR_GUARD_DRIVER": "1"}, preload | {"WEIR_WATCH_HOST": "1"}
     with tempfile.TemporaryDirectory() as folder, ExitStack() as servers:
-        for variables in {}, preload, preload | {"WEIR_WATCH_HOST": "1"}:
+        for variables in kinds:
             with new_socket() as listener:
                 listener.bind(address_for(folder, variables))
                 listener.listen()

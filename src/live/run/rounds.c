@@ -17,6 +17,7 @@
 #include "live/run/timing.h"
 #include "record/launcher/locate.h"
 #include "record/launcher/probe.h"
+#include "trace/pace.h"
 
 enum {
     FEWEST_STEPS = 3,
@@ -41,6 +42,7 @@ struct arm {
     ARRAY(struct summary) rounds;
     time_array intervals;
     double cost_share; /* the most that weir can have added to them, as a part of their time */
+    double node_share; /* the same for CUPTI's cost in graph launches, which both arms pay alike */
 };
 
 struct live_comparison {
@@ -247,7 +249,8 @@ static int rounds_run(struct live_comparison *comparison, struct error *err)
 
 static int arm_sum(struct arm *arm, struct live_comparison *comparison, struct error *err)
 {
-    double cost_ns = 0, total_ns = 0;
+    const struct plan_job *plan = arm->changes->plan;
+    double cost_ns = 0, nodes = 0, total_ns = 0;
 
     comparison->arm = arm;
     array_each (run, &arm->runs) {
@@ -257,8 +260,12 @@ static int arm_sum(struct arm *arm, struct live_comparison *comparison, struct e
             return -1;
         array_push(&arm->rounds, timing.summary);
         cost_ns += timing.spent_ns + timing.calls * (double)comparison->cost.watch_ns;
+        nodes += timing.nodes;
         total_ns += timing.total_ns;
     }
+    /* A plan that keeps CUPTI pays that cost when it is not compared, too. */
+    if (!plan || !plan->result.keeps_cupti)
+        arm->node_share = CLAMP(nodes * CUPTI_NODE_NS / total_ns, 0, COST_SHARE_MOST);
     arm->cost_share = CLAMP(cost_ns / total_ns, 0, COST_SHARE_MOST);
     /* A stream that waits may lose its time slice to another copy. */
     if (arm->changes->copies > 1 && merges_any(&arm->changes->rules.merges))
@@ -270,6 +277,9 @@ static void answer_fill(struct live_comparison *comparison, struct warnings *war
 {
     struct arm *baseline = &comparison->baseline, *changed = &comparison->changed;
     double baseline_share = baseline->cost_share, changed_share = changed->cost_share;
+    double node_factor = (1 - baseline->node_share) / (1 - changed->node_share);
+    double lower = (1 - baseline_share) * fmin(node_factor, 1);
+    double higher = fmax(node_factor, 1) / (1 - changed_share);
     struct answer *answer = comparison->answer;
     struct outcome outcome;
 
@@ -281,19 +291,20 @@ static void answer_fill(struct live_comparison *comparison, struct warnings *war
                       answer->rounds, &baseline->intervals);
     outcome_of_rounds(&outcome, baseline->rounds.items, changed->rounds.items, answer->rounds,
                       &changed->intervals);
-    answer->baseline.summary.steps_per_s_high /= 1 - baseline_share;
-    outcome.summary.steps_per_s_high /= 1 - changed_share;
-    outcome.step_speedup_low *= 1 - baseline_share;
-    outcome.step_speedup_high /= 1 - changed_share;
-    outcome.speedup_low *= 1 - baseline_share;
-    outcome.speedup_high /= 1 - changed_share;
+    answer->baseline.summary.steps_per_s_high /= (1 - baseline_share) * (1 - baseline->node_share);
+    outcome.summary.steps_per_s_high /= (1 - changed_share) * (1 - changed->node_share);
+    outcome.step_speedup_low *= lower;
+    outcome.step_speedup_high *= higher;
+    outcome.speedup_low *= lower;
+    outcome.speedup_high *= higher;
     if (comparison->options->end_program)
         outcome.speedup = outcome.speedup_low = outcome.speedup_high = NAN;
     array_push(&answer->changed, outcome);
     warnings_note(warnings,
                   "weir itself took at most %.1f%% of an unchanged step and %.1f%% of a changed "
                   "one, which the bounds allow for",
-                  100 * baseline_share, 100 * changed_share);
+                  100 * (baseline_share + baseline->node_share),
+                  100 * (changed_share + changed->node_share));
 }
 
 static void arm_free(struct arm *arm)

@@ -97,6 +97,7 @@ static void worker_add(struct run_timing *timing, const struct timed_loop *loop,
             array_push(intervals, step->duration_ns);
         timing->spent_ns += (double)step->spent_ns;
         timing->launches += step->launches;
+        timing->nodes += (double)step->nodes;
         timing->calls += step->calls;
         timing->switches += step->switches;
     }

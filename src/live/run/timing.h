@@ -32,7 +32,7 @@ struct run_timing {
     struct step_numbers numbers; /* of the main loop's steps that were taken */
     uint32_t fewest_steps;       /* of one worker */
     int64_t window_ns;           /* in which all workers were timed */
-    double total_ns, spent_ns, launches, calls, switches; /* sums over the steps */
+    double total_ns, spent_ns, launches, nodes, calls, switches; /* sums over the steps */
 };
 
 /* Sums RUN for the time in which its main loop was at NUMBERS. Appends each step's time to

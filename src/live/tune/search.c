@@ -160,6 +160,7 @@ static struct plan_layout layout_make(const struct tuning *tuning, struct layout
 {
     struct plan_layout layout = {
         .graphs = zeroed_new(tuning->graphs.count, sizeof *layout.graphs),
+        .rewiring.keeps_cupti = tuning->first_run.result.keeps_cupti,
         .rewiring.launch_sizes =
             zeroed_new(tuning->model->trace->capture->captured_ops.count, sizeof(uint32_t)),
     };

@@ -27,15 +27,17 @@ enum {
 struct pace_fit {
     struct trace *trace;
     uint32_t *estimates_ns; /* for each call */
-    int64_t watch_ns;
+    int64_t *watch_ns;      /* for each call, what the recorder cost it in the timed steps */
 };
 
 /* The timed steps were themselves slowed a little, as the recorder watched their calls. That part
  * of the cost is left in while they are the reference. */
-static void overhead_scale(const struct pace_fit *anchor, double scale, int64_t kept_ns)
+static void overhead_scale(const struct pace_fit *anchor, double scale, bool watched)
 {
     array_each (call, &anchor->trace->calls) {
-        double estimate_ns = anchor->estimates_ns[array_index(&anchor->trace->calls, call)];
+        uint32_t index = array_index(&anchor->trace->calls, call);
+        double estimate_ns = anchor->estimates_ns[index];
+        int64_t kept_ns = watched ? anchor->watch_ns[index] : 0;
 
         call->overhead_ns = (uint32_t)CLAMP(estimate_ns * scale - (double)kept_ns, 0, UINT32_MAX);
     }
@@ -46,7 +48,7 @@ static double step_simulate(const struct pace_fit *anchor, double scale, struct 
 {
     struct summary summary;
 
-    overhead_scale(anchor, scale, anchor->watch_ns);
+    overhead_scale(anchor, scale, true);
 
     struct model *model = model_new(anchor->trace, &(struct model_options){0}, NULL, err);
     bool failed = !model || simulate_summary(&summary, model, model->graph, err);
@@ -98,6 +100,19 @@ static bool has_idle_time(const struct trace *trace)
     return false;
 }
 
+static int64_t *watch_costs_new(const struct trace *trace)
+{
+    int64_t *costs_ns = zeroed_new(trace->calls.count, sizeof *costs_ns);
+    int64_t call_ns = meta_time_ns(trace, META_PACE_WATCH_NS);
+
+    for (uint32_t i = 0; i < trace->calls.count; i++)
+        costs_ns[i] = call_ns;
+    array_each (op, &trace->ops)
+        if (op->call != NONE && trace->calls.items[op->call].role == CALL_GRAPH_LAUNCH)
+            costs_ns[op->call] += CUPTI_NODE_NS;
+    return costs_ns;
+}
+
 int overhead_anchor(struct trace *trace, struct error *err)
 {
     double pace_ns = (double)meta_time_ns(trace, META_PACE_NS);
@@ -107,7 +122,7 @@ int overhead_anchor(struct trace *trace, struct error *err)
         return 0;
 
     struct pace_fit anchor = {trace, zeroed_new(trace->calls.count, sizeof *anchor.estimates_ns),
-                              meta_time_ns(trace, META_PACE_WATCH_NS)};
+                              watch_costs_new(trace)};
 
     for (uint32_t i = 0; i < trace->calls.count; i++)
         anchor.estimates_ns[i] = trace->calls.items[i].overhead_ns;
@@ -115,7 +130,8 @@ int overhead_anchor(struct trace *trace, struct error *err)
     double scale = scale_find(&anchor, pace_ns, MAX(error_ns, LEAST_ERROR * pace_ns), err);
     bool found = !err->status && !isnan(scale);
 
-    overhead_scale(&anchor, found ? scale : 1, 0);
+    overhead_scale(&anchor, found ? scale : 1, false);
+    free(anchor.watch_ns);
     free(anchor.estimates_ns);
     if (found)
         trace_set_meta(trace, META_OVERHEAD_SCALE, "%.3f", scale);

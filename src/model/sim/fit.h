@@ -66,7 +66,6 @@ struct fit {
     bool *unshared_queues; /* for each device: the times show that no stream held up another */
     uint32_t *removed_ns;  /* for each call, the profiler's cost that was taken out; or NULL */
     bool overhead_guessed;
-    bool pace_unknown; /* weir's own cost was estimated with no unrecorded steps to go by */
     struct dropped_rules dropped;
     int64_t stalls_ns; /* unexplained waits, over all ops */
 };

@@ -8,7 +8,6 @@
 #include "base/time.h"
 #include "model/sim/excerpt.h"
 #include "model/sim/fit.h"
-#include "trace/pace.h"
 
 /* What a profiler that did not measure its cost is taken to add to each thing that it logs. */
 static const struct profiler_costs {
@@ -183,7 +182,6 @@ int overhead_subtract(struct model *model, struct warnings *warnings, struct err
     gpu_subtract(model, each_ns);
     model->step_overhead_ns = step_overhead_ns(model, each_ns);
     model->fit->overhead_guessed = costs;
-    model->fit->pace_unknown = !costs && !trace_meta(trace, META_OVERHEAD_SCALE);
     if (costs && model->overhead_ns)
         warnings_note(warnings,
                       "%s is estimated to have cost the host %s, which was subtracted; "

@@ -5,9 +5,10 @@
 #include "model/sim/engine.h"
 #include "model/sim/fit.h"
 
-/* Where no steps were timed unrecorded. The estimate misses a part of the recorder's cost, and a
- * short window may fall in a program's warm-up. */
-#define UNTIMED_QUICK_HOST 0.75
+/* A core whose other hyperthread is busy runs host code about 1.45 times as slowly. On a shared
+ * host that comes and goes for seconds at a time, so a recording may lie in either kind of spell.
+ * Where the profiler's cost is a guess, its own range is about as wide already. */
+#define HOST_SPELL 1.45
 
 static const struct assumptions quick = {
     .interference = 1,
@@ -15,7 +16,7 @@ static const struct assumptions quick = {
     .added_work = 0.6,
     .guessed = 0.6,
     .copies = 0.87,
-    .pinned = 0.7,       /* hosts with the same GPU move from 40 to 55 GB/s */
+    .pinned = 0.75,      /* hosts with the same GPU move from 40 to 55 GB/s */
     .gil_handover = 0.4, /* a thread wakes far sooner outside a virtual machine */
     .shared_link = 1,
     .slowdown_side = -1,
@@ -28,7 +29,7 @@ static const struct assumptions slow = {
     .added_work = 2, /* a program may fork and join for each piece, and with new events */
     .guessed = 1.4,
     .copies = 1.12,
-    .pinned = 1.25,
+    .pinned = 1.4,
     .stalls = 1,
     .locks = 1.4,
     .gil_handover = 1.4,
@@ -77,8 +78,9 @@ static struct assumptions variant_assumptions(const struct model *model, enum bo
 
         assumed = variant == VARIANT_QUICK || variant == VARIANT_SLOW_HOST ? quick : slow;
         assumed.overhead = recorded == &quick ? 1 + overhead_error : 1 - overhead_error;
-        assumed.host =
-            recorded == &quick && model->fit->pace_unknown ? UNTIMED_QUICK_HOST : recorded->host;
+        assumed.host = !model->overhead_ns || model->fit->overhead_guessed ? recorded->host
+                       : recorded == &quick                                ? 1 / HOST_SPELL
+                                                                           : HOST_SPELL;
         assumed.copies = recorded->copies;
         assumed.stalls = recorded->stalls;
         assumed.stalls_persist = recorded->stalls_persist;

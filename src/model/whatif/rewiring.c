@@ -2,6 +2,7 @@
 
 #include "model/graph/build/graph_lowering.h"
 #include "model/graph/captured_match.h"
+#include "trace/pace.h"
 
 struct launch_rewriter {
     const struct rewiring *rewiring;
@@ -73,6 +74,8 @@ void rewiring_apply(const struct rewiring *rewiring, struct graph *graph)
             command->kind == COMMAND_GRAPH_BEGIN ? ops_list(&rewriter, command) : NULL;
         uint32_t first = end ? model_find(&rewriter) : NONE;
 
+        if (end && rewiring->keeps_cupti)
+            old.items[i].gap_ns += (int64_t)rewriter.ops.count * CUPTI_NODE_NS;
         if (first == NONE) {
             array_push(&graph->commands, *command);
             continue;

@@ -10,6 +10,7 @@ struct rewired_edge {
 };
 
 struct rewiring {
+    bool keeps_cupti; /* so every graph launch costs the host CUPTI_NODE_NS a node */
     /* For each captured op that begins a launch with other edges, its count of ops; else 0. */
     uint32_t *launch_sizes;
     ARRAY(struct rewired_edge) edges;     /* by `to` */

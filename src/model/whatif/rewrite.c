@@ -2,12 +2,16 @@
 
 #include "base/number.h"
 #include "base/stats.h"
+#include "base/text.h"
 #include "base/time.h"
 #include "model/graph/hidden_order.h"
 
 /* An added call costs its program what the launches beside it cost between calls: nothing in C, and
  * microseconds in Python. Longer gaps than this are other work. */
 #define CALL_GAP_LIMIT_NS (8 * NS_PER_US)
+/* Most gaps may be inside a library call that launches many kernels, as a top-k does, and be
+ * shorter than any call from Python. */
+#define PYTHON_CALL_NS (5 * NS_PER_US)
 
 enum {
     GAP_SAMPLES = 4096
@@ -111,23 +115,41 @@ void rewrite_replace_commands(struct rewrite *rewrite, const command_array *comm
     rewrite->graph->commands = *commands;
 }
 
+static bool call_is_from_python(const struct trace *trace, uint32_t call)
+{
+    const struct stack_frame *frames = trace->frames.items;
+
+    for (uint32_t i = call == NONE ? NONE : trace->calls.items[call].stack; i != NONE;
+         i = frames[i].caller)
+        if (text_ends(trace_name(trace, frames[i].file), ".py"))
+            return true;
+    return false;
+}
+
 int64_t rewrite_call_gap_ns(const struct rewrite *rewrite, const uint32_t *marks)
 {
     const command_array *commands = &rewrite->graph->commands;
     int64_t gaps_ns[GAP_SAMPLES];
+    int64_t least_ns = 0;
     size_t count = 0;
 
     /* A graph would take the gaps away again, and count them as the program's own host work. */
     if (setting_find(rewrite->setting, CHANGE_GRAPH))
         return 0;
-    for (uint32_t i = commands->count; i-- && count < GAP_SAMPLES;)
-        if (marks[i] != NONE && commands->items[i].kind == COMMAND_LAUNCH &&
-            !(commands->items[i].flags & COMMAND_IMPLICIT))
-            gaps_ns[count++] = commands->items[i].gap_ns;
+    for (uint32_t i = commands->count; i-- && count < GAP_SAMPLES;) {
+        const struct command *command = &commands->items[i];
+
+        if (marks[i] == NONE || command->kind != COMMAND_LAUNCH ||
+            command->flags & COMMAND_IMPLICIT)
+            continue;
+        gaps_ns[count++] = command->gap_ns;
+        if (!least_ns && call_is_from_python(rewrite->trace, command->call))
+            least_ns = PYTHON_CALL_NS;
+    }
 
     int64_t median_ns = times_median(gaps_ns, count);
 
-    return MIN(median_ns, CALL_GAP_LIMIT_NS);
+    return CLAMP(median_ns, least_ns, CALL_GAP_LIMIT_NS);
 }
 
 struct command command_added(const struct rewrite *rewrite, const struct command *beside,

@@ -276,6 +276,8 @@ static void call_enter(struct local *local, const struct driver_hook *hook,
         local_enter(local, window);
     if (control->times_steps && (hook->action != HOOK_CALL || hook->role == CALL_GRAPH_LAUNCH))
         step_timer_launch(local, data, stream_of(hook, data));
+    if (control->times_steps && hook->role == CALL_GRAPH_LAUNCH)
+        live_cost.nodes += graph_node_count(argument_at(data, hook->handle_at));
     if (rules_get() && hook->role != SPOOL_CALL_FORGET)
         call_hold(local, hook, data, window);
     if (capture_watches(hook->callback))

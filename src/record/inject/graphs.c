@@ -1,12 +1,15 @@
 #include "record/inject/graphs.h"
 
 #include "base/array.h"
+#include "base/map.h"
 #include "base/time.h"
 #include "kernels/driver.h"
 #include "record/inject/nccl.h"
 #include "record/inject/profiler.h"
 #include "record/inject/stacks.h"
 #include "record/inject/writer.h"
+
+static struct map node_counts; /* by executable graph; under definitions_lock() */
 
 /* Gathered first and written after, so that the driver is never called under our lock. */
 struct topology_records {
@@ -86,6 +89,8 @@ void graph_describe(CUgraphExec executable, CUgraph graph)
     struct writer *writer = definitions_lock();
 
     writer_put(writer, SPOOL_ALWAYS, &record, sizeof record, NULL);
+    if (control->times_steps && map_try_put(&node_counts, record.handle, 0, records.nodes.count))
+        spool_fail("out of memory");
     if (sound) {
         array_each (node, &records.nodes)
             writer_put(writer, SPOOL_ALWAYS, node, sizeof *node, NULL);
@@ -95,6 +100,16 @@ void graph_describe(CUgraphExec executable, CUgraph graph)
     definitions_unlock();
     array_free(&records.nodes);
     array_free(&records.dependencies);
+}
+
+uint32_t graph_node_count(CUgraphExec executable)
+{
+    definitions_lock();
+
+    uint32_t count = map_get(&node_counts, (uintptr_t)executable, 0);
+
+    definitions_unlock();
+    return count == NONE ? 0 : count;
 }
 
 void graph_node_created(const CUpti_GraphData *data)

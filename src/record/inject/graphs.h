@@ -21,6 +21,9 @@ void graph_structure_free(struct graph_structure *structure);
 /* GRAPH has been instantiated as EXECUTABLE. Calls the driver. */
 void graph_describe(CUgraphExec executable, CUgraph graph);
 
+/* How many nodes EXECUTABLE has; 0 unless steps are timed. */
+uint32_t graph_node_count(CUgraphExec executable);
+
 /* Notes the Python stack at which a node is made, which for a stream capture is its launch's; and
  * the collective that it runs. */
 void graph_node_created(const CUpti_GraphData *data);

@@ -12,6 +12,7 @@
     X(cuptiActivityGetNumDroppedRecords)                                                           \
     X(cuptiActivityRegisterCallbacks)                                                              \
     X(cuptiEnableCallback)                                                                         \
+    X(cuptiFinalize)                                                                               \
     X(cuptiGetCallbackName)                                                                        \
     X(cuptiGetContextId)                                                                           \
     X(cuptiGetDeviceId)                                                                            \

@@ -42,6 +42,7 @@ int plan_job_give(const struct plan_job *job, const struct folder *folder, struc
     FILE *plan = file_open(folder, PLAN_FILE, "wxe");
     FILE *shared = file_open(folder, PLAN_REQUEST_FILE, "wxe");
 
+    memory_check(setenv(ENV_GUARD_DRIVER, "1", 1));
     if (plan && shared) {
         outlines_write(plan, job->plan.items, job->plan.count);
         fwrite(&request, sizeof request, 1, shared);
@@ -117,6 +118,8 @@ char *plan_job_summary(const struct plan_job *job)
             fprintf(out, "%s %u %s", shown++ ? "," : ":", result->fates[fate], reasons[fate]);
     if (*result->failure)
         fprintf(out, " (%s)", result->failure);
+    if (rewired && result->keeps_cupti)
+        fputs("; CUPTI had to stay in the process, which slows its graph launches", out);
     if (result->restored)
         fprintf(out, "; %u went back to the program's order when it changed a node",
                 result->restored);

@@ -8,6 +8,9 @@
 
 #define PLAN_REQUEST_FILE "plan-request"
 #define PLAN_FILE "plan"
+#define ENV_GUARD_DRIVER                                                                           \
+    "WEIR_GUARD_DRIVER" /* for inject/plan/guard.h, before any file is read                        \
+                         */
 #define OUTLINE_FILE_FORMAT "%010d-%010u.outline" /* by pid, and then in order of instantiation */
 
 /* What became of a graph that was instantiated. */
@@ -29,6 +32,7 @@ struct plan_request {
     _Atomic uint32_t restored;        /* rewired graphs that went back to their own order */
     _Atomic uint32_t refused_updates; /* of a rewired graph, by one that does not fit the plan */
     _Atomic int64_t added_bytes;      /* the most that one process has held for relocations */
+    _Atomic bool keeps_cupti; /* some process cannot end CUPTI, and pays for it in each launch */
     _Atomic bool has_failure;
     char failure[512]; /* the cause of the first FATE_FAILED */
 };

@@ -169,7 +169,7 @@ struct spool_step {
     uint32_t launches;        /* of kernels and graphs, by its thread */
     /* Of the whole process, as in inject/live/cost.h. */
     uint32_t calls, switches;
-    int64_t spent_ns;
+    int64_t spent_ns, nodes;
 };
 
 /* Roles beyond enum call_role. */

@@ -58,6 +58,23 @@ bool clients_attach(CUpti_CallbackFunc callback)
     return client_subscribe(CLIENT_RECORDER, callback, NULL);
 }
 
+bool clients_suspend(void)
+{
+    return !cupti.cuptiFinalize();
+}
+
+bool clients_resume(void)
+{
+    if (!CUPTI_NEED(cuptiSubscribe, &subscriber, callback_dispatch, NULL))
+        return false;
+    for (CUpti_CallbackDomain domain = 0; domain < CUPTI_CB_DOMAIN_SIZE; domain++)
+        for (CUpti_CallbackId id = 0; id < CALLBACK_LIMIT; id++)
+            if (callbacks[domain][id] &&
+                !CUPTI_NEED(cuptiEnableCallback, true, subscriber, domain, id))
+                return false;
+    return true;
+}
+
 CUpti_SubscriberHandle clients_subscriber(void)
 {
     return subscriber;

@@ -25,6 +25,12 @@ enum {
 /* Subscribes to CUPTI, with CALLBACK as the recorder's. On failure it notes why in the spool. */
 bool clients_attach(CUpti_CallbackFunc callback);
 
+/* End CUPTI, and start it again with the same callbacks. No other function of it may be called in
+ * between. The first belongs at the end of a driver call. The second notes a failure in the spool.
+ */
+bool clients_suspend(void);
+bool clients_resume(void);
+
 /* The shared subscription; NULL unless clients_attach() has succeeded. */
 CUpti_SubscriberHandle clients_subscriber(void);
 

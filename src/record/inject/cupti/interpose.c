@@ -7,6 +7,7 @@
 #include "record/inject/cupti/program_buffers.h"
 #include "record/inject/cupti/subscriber.h"
 #include "record/inject/entry.h"
+#include "record/inject/plan/detach.h"
 #include "record/inject/profiler.h"
 #include "record/inject/writer.h"
 
@@ -14,6 +15,7 @@
 static bool is_shared(void)
 {
     InitializeInjection();
+    detach_forbid();
     return spool && clients_subscriber();
 }
 

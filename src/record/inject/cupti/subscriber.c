@@ -138,6 +138,11 @@ bool subscriber_join(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc callback
     return true;
 }
 
+bool subscriber_has_joined(void)
+{
+    return subscriber;
+}
+
 void *subscriber_adapter(const char *name)
 {
     static const struct {

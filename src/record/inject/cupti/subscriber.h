@@ -12,5 +12,7 @@
  * CUPTI or driver does not allow several subscribers. */
 bool subscriber_join(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc callback);
 
+bool subscriber_has_joined(void);
+
 /* The adapter that takes the place of the function NAME, or NULL if CUPTI's own serves. */
 void *subscriber_adapter(const char *name);

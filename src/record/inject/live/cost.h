@@ -16,5 +16,6 @@
 extern struct live_cost {
     _Atomic uint64_t calls;    /* that were watched */
     _Atomic uint64_t switches; /* between merged streams */
+    _Atomic int64_t nodes;     /* of the graphs that were launched */
     _Atomic int64_t spent_ns;  /* on following the rules, beyond the delays that they ask for */
 } live_cost;

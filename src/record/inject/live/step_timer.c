@@ -18,7 +18,7 @@ enum {
 /* The beginning of a step. The counts are running totals. */
 struct step_stamp {
     CUevent event;
-    int64_t host_ns, spent_ns;
+    int64_t host_ns, spent_ns, nodes;
     uint64_t launches, calls, switches, loads;
     uint32_t loop, number;
     bool ends_steady; /* the step before it */
@@ -86,6 +86,7 @@ static void step_write(const struct step_stamp *from, const struct step_stamp *u
         .end_ns = until->host_ns,
         .duration_ns = (int64_t)((double)step_ms * NS_PER_MS),
         .spent_ns = until->spent_ns - from->spent_ns,
+        .nodes = until->nodes - from->nodes,
         .launches = (uint32_t)(until->launches - from->launches),
         .calls = (uint32_t)(until->calls - from->calls),
         .switches = (uint32_t)(until->switches - from->switches),
@@ -139,6 +140,7 @@ static int stamp_make(struct step_timer *timer, CUstream stream, struct error *e
         .event = event,
         .host_ns = time_wall_ns(),
         .spent_ns = live_cost.spent_ns,
+        .nodes = live_cost.nodes,
         .launches = timer->launches,
         .calls = live_cost.calls,
         .switches = live_cost.switches,

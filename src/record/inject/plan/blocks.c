@@ -181,6 +181,13 @@ void blocks_node_cloned(const CUpti_GraphData *data)
     node_note(data->node, false);
 }
 
+void blocks_forget_nodes(void)
+{
+    pthread_mutex_lock(&mutex);
+    map_free(&history.node_numbers);
+    pthread_mutex_unlock(&mutex);
+}
+
 struct block_gatherer {
     graph_block_array *blocks;
     uint32_t *numbers, count; /* of the graph's nodes */

@@ -22,6 +22,9 @@ void blocks_capture_begun(void);
 void blocks_node_created(const CUpti_GraphData *data);
 void blocks_node_cloned(const CUpti_GraphData *data);
 
+/* Nodes will be made unseen, and may get the handles of those so far. */
+void blocks_forget_nodes(void);
+
 /* Appends the blocks of a graph with these COUNT > 0 NODES, by first node and then by address. It
  * has none unless a stream capture made all its nodes, in that order. Fails when out of memory. */
 int blocks_of_graph(graph_block_array *blocks, const CUgraphNode *nodes, uint32_t count);

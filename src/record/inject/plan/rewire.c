@@ -10,6 +10,7 @@
 #include "record/inject/files.h"
 #include "record/inject/local.h"
 #include "record/inject/plan/blocks.h"
+#include "record/inject/plan/detach.h"
 #include "record/inject/plan/fallback.h"
 #include "record/inject/plan/scratch.h"
 #include "record/inject/watch.h"
@@ -31,6 +32,8 @@ struct followed_graph {
 static struct plan_request *request;
 static outline_array plan;
 static _Atomic bool has_textures;
+static struct map matched; /* has the indexes of the plan's graphs that have been seen */
+static _Atomic bool all_matched;
 
 /* The driver is called under this, so no resource callback may take it. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -101,9 +104,13 @@ static bool code_matches(const struct source_graph *source)
 
 static bool plan_match(struct source_graph *source)
 {
-    array_each (planned, &plan)
-        if (outline_match(planned, &source->outline) && code_matches(source))
-            return true;
+    array_each (planned, &plan) {
+        if (!outline_match(planned, &source->outline) || !code_matches(source))
+            continue;
+        all_matched = !map_try_put(&matched, array_index(&plan, planned), 0, 0) &&
+                      matched.count == plan.count;
+        return true;
+    }
     return false;
 }
 
@@ -409,8 +416,11 @@ void rewire_observe(uint32_t callback, const CUpti_CallbackData *call, CUpti_Api
         blocks_capture_begun();
     } else if (hook && hook->role == CALL_GRAPH_LAUNCH && enters && request->restored) {
         launch_begin(hook, call->functionParams);
+    } else if (hook && hook->role == CALL_GRAPH_LAUNCH && !enters) {
+        detach_consider(all_matched);
     } else if (action == HOOK_INSTANTIATE || action == HOOK_GRAPH_UPDATE ||
                callback_is_followed(callback)) {
+        detach_check_guard();
         pthread_mutex_lock(&mutex);
         call_follow(callback, action, call);
         pthread_mutex_unlock(&mutex);
@@ -448,7 +458,7 @@ bool rewire_attach(void)
         outlines_free(&plan);
         return false;
     }
-    if (!callbacks_watch())
+    if (!callbacks_watch() || !detach_prepare(mapped))
         return false;
     blocks_attach();
     request = mapped;

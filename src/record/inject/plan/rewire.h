@@ -1,5 +1,5 @@
 /* Rewires the program's CUDA graphs by the launcher's plan, or makes outlines of them for
- * `weir tune`. Launches are not watched for it. */
+ * `weir tune`. Launches are not watched for it, once CUPTI can be detached. */
 #pragma once
 
 #include <cupti.h>
