@@ -38,7 +38,7 @@ def runs_take(case, python, plan, options):
             times[arm].append(float(re.search(r"step: ([\d.]+) ms", done.stdout)[1]))
             outputs.add(done.stdout.splitlines()[0])
             if arm:
-                rewired = re.search(r"rewired (\d+)", done.stderr)[1]
+                rewired = sum(map(int, re.findall(r"rewired (\d+)", done.stderr)))
     return [statistics.median(each) for each in times], outputs, rewired
 
 

@@ -178,10 +178,11 @@ def test_a_graph_whose_node_is_changed_goes_back_to_its_own_order(tuner):
 
 
 @pytest.mark.parametrize(
-    ("words", "endings"), [("", 1), ("set", 1), ("set queried", 1), ("update", 2), ("restless", 0)]
+    ("words", "endings"),
+    [("", 1), ("set", 1), ("set queried", 1), ("update", 2), ("restless", 0), ("busy", 0)],
 )
 def test_cupti_ends_while_graphs_are_only_launched(fake_tuner, tmp_path, words, endings):
-    """Half way, a change starts it again. It then stays if the graph has gone back."""
+    """Half way, a change starts it again. It stays if the graph has gone back, or the GPU works."""
     message = fake_tuner.run("", words, 60, env={"FAKE_CUDA_LOG": tmp_path / "log"})
     assert len(logged(tmp_path / "log", "finalize")) == endings and "CUPTI" not in message
 

@@ -288,6 +288,7 @@ DRIVER(cuDevicePrimaryCtxRetain, pctx, dev)
     if (exclusive && flock(open(exclusive, O_RDWR | O_CREAT | O_CLOEXEC, 0600), LOCK_EX | LOCK_NB))
         return CUDA_ERROR_DEVICE_UNAVAILABLE;
     context->legacy = fake_stream_new(context, 0, 0);
+    fake_cupti_resource(CUPTI_CBID_RESOURCE_CONTEXT_CREATED, NULL);
     return CUDA_SUCCESS;
 }
 

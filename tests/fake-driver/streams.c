@@ -82,7 +82,7 @@ CUresult fake_submit(CUstream handle, const struct work *work, bool blocking)
     return blocking ? fake_await(*place) : result;
 }
 
-CUresult fake_context_drain(CUcontext context)
+static CUresult context_mark(CUcontext context, uint32_t *mark)
 {
     index_array tails = {0};
 
@@ -94,7 +94,20 @@ CUresult fake_context_drain(CUcontext context)
     }
     array_each (stream, &context->streams)
         fake_push(&tails, (*stream)->tail);
-    return fake_await(fake_schedule(FAKE_NO_WORK, tails, (struct origin){0}));
+    *mark = fake_schedule(FAKE_NO_WORK, tails, (struct origin){0});
+    return CUDA_SUCCESS;
+}
+
+CUresult fake_context_drain(CUcontext context)
+{
+    uint32_t mark = 0;
+
+    return context_mark(context, &mark) ?: fake_await(mark);
+}
+
+DRIVER(cuCtxRecordEvent, hCtx, hEvent)
+{
+    return context_mark(p->hCtx, &p->hEvent->mark);
 }
 
 static CUresult mark_query(uint32_t mark)

@@ -34,6 +34,7 @@
  *   timed         it also prints the mean time of a step
  *   eager         there is no graph
  *   set           half way, a node gets arguments that make it need another branch
+ *   busy          another stream has work all the time
  *   restless      the same before each step
  *   queried       it looks the function for that up as the CUDA runtime does
  *   update        half way, the graph is captured again and updated from that
@@ -435,6 +436,9 @@ int main(int argc, char **argv)
             model_set(models);
         if (step == steps / 2 && (has("update") || has("revise")))
             model_update(models, salt + has("revise"));
+        if (!step && has("busy"))
+            expect(!delay_launch(delay, stream_new(CU_STREAM_NON_BLOCKING, 0), 5 * NS_PER_S,
+                                 &(struct error){0}));
         inputs_upload((uint64_t)step);
         for (int i = 0; i < MAX(count, 1); i++) {
             if (count)

@@ -34,6 +34,7 @@ struct graph *graph_copy(const struct graph *graph)
     copy->origin_ns = graph->origin_ns;
     copy->worker_slowdown = graph->worker_slowdown;
     copy->gil_handover_ns = graph->gil_handover_ns;
+    copy->rewired = graph->rewired;
     copy->gil_guessed = graph->gil_guessed;
     return copy;
 }

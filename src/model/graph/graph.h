@@ -116,6 +116,7 @@ struct graph {
     ARRAY(struct task) tasks;
     ARRAY(struct relocation)
     relocations;             /* by captured op; those of a captured op do not overlap */
+    bool rewired;            /* a plan has given its CUDA graphs other edges */
     int64_t relocated_bytes; /* the size of the memory that they share out */
     uint32_t event_count, token_count;
     int64_t origin_ns; /* the time in the trace at which every thread starts */

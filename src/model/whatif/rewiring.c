@@ -84,6 +84,7 @@ void rewiring_apply(const struct rewiring *rewiring, struct graph *graph)
         i = array_index(&old, end);
     }
     array_append(&graph->relocations, &rewiring->relocations);
+    graph->rewired = true;
     graph->relocated_bytes = rewiring->relocated_bytes;
     array_free(&old);
     array_free(&rewriter.ops);

@@ -92,7 +92,7 @@ static bool launch_describe(struct launch *launch, const struct driver_hook *hoo
                                           : text_ends(hook->op, "HtoD") ? LAUNCH_UPLOAD
                                           : text_ends(hook->op, "DtoH") ? LAUNCH_DOWNLOAD
                                                                         : LAUNCH_COPY};
-    else if (hook->role >= CALL_EVENT_SYNC && hook->role <= CALL_DEVICE_SYNC)
+    else if (hook_waits(hook))
         *launch = (struct launch){.kind = LAUNCH_HOST_WAIT};
     else
         return false;

@@ -22,6 +22,7 @@
 #include "record/inject/live/step_timer.h"
 #include "record/inject/markers.h"
 #include "record/inject/plan/blocks.h"
+#include "record/inject/plan/detach.h"
 #include "record/inject/plan/rewire.h"
 #include "record/inject/profiler.h"
 #include "record/inject/sampler.h"
@@ -65,6 +66,8 @@ static void CUPTIAPI on_callback(void *unused, CUpti_CallbackDomain domain, CUpt
         rewire_code_loaded(((const CUpti_ResourceData *)data)->resourceDescriptor);
         if (session.request)
             code_loaded(((const CUpti_ResourceData *)data)->resourceDescriptor);
+    } else if (id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED) {
+        detach_context_created();
     } else if (id == CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING) {
         code_unloading(((const CUpti_ResourceData *)data)->resourceDescriptor);
     } else {

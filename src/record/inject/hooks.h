@@ -6,6 +6,7 @@
 
 #include "record/inject/cupti/clients.h"
 #include "record/inject/order.h"
+#include "trace/trace.h"
 
 enum hook_action {
     /* While a window is open, or the step trigger needs them. */
@@ -49,3 +50,9 @@ bool hooks_attach(function_visitor *visit);
 
 /* NULL for a function that is not watched. */
 const struct driver_hook *hook_of(uint32_t callback);
+
+/* Whether it is a synchronisation with an event, a stream or a device. */
+static inline bool hook_waits(const struct driver_hook *hook)
+{
+    return hook->role >= CALL_EVENT_SYNC && hook->role <= CALL_DEVICE_SYNC;
+}

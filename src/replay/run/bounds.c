@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "model/whatif/verdict.h"
+
 /* A stand-in keeps its kernel's recorded time, which a change moves with the caches and clocks. */
 #define STAND_IN_MARGIN 0.02
 
@@ -55,6 +57,11 @@ int replay_bounds_widen(struct outcome *outcome, const struct replay_bounds *bou
     outcome_widen_like(outcome, &modelled);
     if (run != baseline && !replay_run_is_real(run))
         miss += STAND_IN_MARGIN;
-    outcome_widen(outcome, miss + RUN_SCATTER, run == baseline ? 0 : miss);
+
+    /* A plan leaves the host's work as it is, so a miss there only dilutes or inflates its gain. */
+    double gain = outcome_gain(outcome).value;
+    double gain_miss = run->graph->rewired ? miss * fmin(fabs(1 - 1 / gain), 1) : miss;
+
+    outcome_widen(outcome, miss + RUN_SCATTER, run == baseline ? 0 : gain_miss);
     return 0;
 }

@@ -20,4 +20,5 @@ def graphed(step, *inputs):
         graph.replay()
         return result
 
+    launch.step = step  # The graph needs the tensors that only this may hold.
     return launch

@@ -2,7 +2,10 @@
  *
  * Each graph launch costs the host CUPTI_NODE_NS a node for as long as CUPTI is in the process,
  * whatever it is asked for, and that can undo a plan's gain. Only cuptiFinalize() ends it. The
- * guard then starts CUPTI again before any call that a plan has to see. */
+ * guard then starts CUPTI again before any call that a plan has to see.
+ *
+ * cuptiFinalize() waits for the GPU, which could be waiting for the program. So it is called only
+ * after one of the program's own waits has left its only context idle. */
 #pragma once
 
 #include <cupti.h>
@@ -16,9 +19,12 @@ bool detach_prepare(struct plan_request *request);
 /* CUPTI has reported a call that the guard should have seen too. */
 void detach_check_guard(void);
 
-/* From the callback at the end of a graph launch. ALL_REWIRED says that no graph of the plan is yet
- * to come. */
-void detach_consider(bool all_rewired);
+void detach_context_created(void);
+void detach_graph_launched(void);
+
+/* From the callback at the end of a wait for the GPU in CONTEXT. ALL_REWIRED says that no graph of
+ * the plan is yet to come. */
+void detach_consider(CUcontext context, bool all_rewired);
 
 /* Starts CUPTI again if need be, and keeps it for good, as the program uses it too. */
 void detach_forbid(void);

@@ -17,9 +17,11 @@
 typedef CUresult driver_function(PARAMETERS);
 
 static const char *const names[] = {
+    "cuCtxCreate",
     "cuCtxDestroy",
     "cuDevicePrimaryCtxRelease",
     "cuDevicePrimaryCtxReset",
+    "cuDevicePrimaryCtxRetain",
     "cuGraphExecDestroy",
     "cuGraphExecKernelNodeSetParams",
     "cuGraphExecMemcpyNodeSetParams",
@@ -36,7 +38,7 @@ static const char *const names[] = {
     "cuSurfObjectCreate",
     "cuTexObjectCreate",
 };
-static const char *const suffixes[] = {"", "_v2", "_ptsz", "_v2_ptsz"};
+static const char *const suffixes[] = {"", "_v2", "_v3", "_v4", "_ptsz", "_v2_ptsz"};
 
 /* A function's address says which one it is, so each needs a wrapper of its own. */
 /* clang-format off */

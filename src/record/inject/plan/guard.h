@@ -1,5 +1,5 @@
 /* Sees the program's calls of a few driver functions without CUPTI: those that make or change an
- * executable graph, and those that end a context or make a texture.
+ * executable graph, and those that make or end a context or make a texture.
  *
  * As this library is preloaded, it loads the driver and redirects those symbols, and also
  * cuGetProcAddress(), from which the CUDA runtime gets its functions. A program that links the

@@ -417,7 +417,9 @@ void rewire_observe(uint32_t callback, const CUpti_CallbackData *call, CUpti_Api
     } else if (hook && hook->role == CALL_GRAPH_LAUNCH && enters && request->restored) {
         launch_begin(hook, call->functionParams);
     } else if (hook && hook->role == CALL_GRAPH_LAUNCH && !enters) {
-        detach_consider(all_matched);
+        detach_graph_launched();
+    } else if (hook && hook_waits(hook) && !enters) {
+        detach_consider(call->context, all_matched);
     } else if (action == HOOK_INSTANTIATE || action == HOOK_GRAPH_UPDATE ||
                callback_is_followed(callback)) {
         detach_check_guard();
