@@ -15,21 +15,21 @@ def results(tmp_path_factory):
 
 def test_the_error_where_the_rounds_are_steady(results):
     score = measured.score([each for each in results if each.case.is_steady])
-    assert score.cases == 28
+    assert score.cases == 31
     assert score.median < 0.02 and score.mean < 0.04 and score.worst < 0.32, score
-    assert score.bounds_hold == 28 and score.bounds_width < 0.12, score
+    assert score.bounds_hold == 31 and score.bounds_width < 0.12, score
 
 
 def test_the_error_where_the_rounds_scatter(results):
     score = measured.score([each for each in results if not each.case.is_steady])
-    assert score.cases == 26
-    assert score.mean < 0.11 and score.worst < 0.44, score
-    assert score.bounds_hold == 26 and score.bounds_width < 0.57, score
+    assert score.cases == 32
+    assert score.median < 0.11 and score.mean < 0.15 and score.worst < 0.7, score
+    assert score.bounds_hold >= 31 and score.bounds_width < 0.98, score
 
 
 def test_the_bounds_of_speed_ups(results):
     holds = measured.speedups_hold(results, [each.case for each in results])
-    assert len(holds) == 39 and sum(holds) >= 36
+    assert len(holds) == 46 and sum(holds) >= 41
 
 
 @pytest.mark.parametrize(

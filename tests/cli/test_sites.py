@@ -194,10 +194,10 @@ def test_advice_names_the_line(trace):
         assert step_us(trace, *changes) * 1000 == ideas[kind]["step_ns"]
 
 
-def test_loading_ahead_may_still_cost_a_millisecond_to_take_each_batch(trace):
+def test_loading_ahead_may_still_cost_two_milliseconds_to_take_each_batch(trace):
     idea = weir_json("advise", trace, EXACT)["advice"][0]
     assert idea["kind"] == "load_ahead" and idea["step_ns"] == (STEP_US - 5000) * 1000
-    assert idea["step_speedup_low"] == pytest.approx(STEP_US / (STEP_US - 4000), rel=0.06)
+    assert idea["step_speedup_low"] == pytest.approx(STEP_US / (STEP_US - 3000), rel=0.06)
 
 
 def test_joined_ranks_keep_their_host_time(tmp_path):

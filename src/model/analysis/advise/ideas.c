@@ -12,10 +12,10 @@
 #include "trace/capture/capture.h"
 #include "trace/paths.h"
 
-/* What it may cost to take a batch from a DataLoader's worker: the main thread fetches a file
- * descriptor for each tensor, and then maps, faults in and unmaps its pages. */
-#define HANDOVER_NS 1e6
-#define HANDOVER_NS_PER_BYTE 0.5
+/* The most that taking a batch from a DataLoader's worker was seen to cost: the main thread fetches
+ * a file descriptor for each tensor, and then maps, faults in and unmaps its pages. */
+#define HANDOVER_NS 2e6
+#define HANDOVER_NS_PER_BYTE 0.7
 
 enum {
     TOP_KERNELS = 3,
