@@ -2,9 +2,9 @@
 
 `checks` runs them side by side. Each gets `weir advise`, and then a capture that must verify and
 have no race. The status is 1 if any of that fails. `times` runs one at a time, and compares the
-step that `weir report` gives with the program's own clock. `replay` times the first replay of a
-ResNet's capture. `advice` follows what `weir advise` says first, in the programs that have an
-option for that, and sets the real gain beside its bounds.
+step that `weir report` gives with the program's own clock; `baselines` does so for an unchanged
+replay. `replay` times the first replay of a ResNet's capture. `advice` follows what `weir advise`
+says first, in the programs that have an option for that, and sets the real gain beside its bounds.
 """
 
 import json
@@ -100,23 +100,38 @@ def pace_round(case, program):
     return *own, answer["recorded"]["step_p50_ns"], answer["baseline"]["step_p50_ns"]
 
 
-def paces(case, program, rounds):
+def baseline_round(case, program):
+    own = own_clock(case.run(*program))
+    case.record("--capture", program)
+    answers = [case.ask("replay", case.trace, *words) for words in ([], ["--stand-in"])]
+    return *own, *(answer["baseline"]["step_p50_ns"] for answer in answers)
+
+
+def paces(take_round, case, program, rounds):
     """A host's speed drifts from one process to the next, so the two kinds of run take turns."""
-    columns = zip(*(pace_round(case, program) for _ in range(rounds)), strict=True)
+    columns = zip(*(take_round(case, program) for _ in range(rounds)), strict=True)
     own_ns, *others_ns = map(statistics.median, columns)
-    low, high, recorded, simulated = (f"{time_ns / own_ns - 1:+.1%}" for time_ns in others_ns)
-    return milliseconds(own_ns), f"{low}, {high}", recorded, simulated
+    low, high, *errors = (f"{time_ns / own_ns - 1:+.1%}" for time_ns in others_ns)
+    return milliseconds(own_ns), f"{low}, {high}", *errors
 
 
-def times(options, folder, python):
-    cases.heading("Program", "Unrecorded step", "Its quartiles", "Recorded", "Simulated")
+def paces_print(take_round, titles, options, folder, python):
+    cases.heading("Program", "Unrecorded step", "Its quartiles", *titles)
     failed = False
     for name in options.cases:
-        case = cases.Case(folder, f"{name}.timed")
-        cells = cases.attempt(paces, case, command(name, python), options.rounds)
+        case = cases.Case(folder, f"{name}.{take_round.__name__}")
+        cells = cases.attempt(paces, take_round, case, command(name, python), options.rounds)
         cases.row(f"`{name}`", *(cells or ["ERROR"] * 4))
         failed |= not cells
     return not failed
+
+
+def times(*context):
+    return paces_print(pace_round, ["Recorded", "Simulated"], *context)
+
+
+def baselines(*context):
+    return paces_print(baseline_round, ["Real kernels", "Stand-ins"], *context)
 
 
 def replay(options, folder, python):
@@ -164,16 +179,11 @@ def advice(options, folder, python):
 
 def main():
     parser = cases.new_parser(__doc__, list(APPS), jobs=10)
-    parser.add_argument("--only", choices=["checks", "times", "replay", "advice"], action="append")
-    parser.add_argument(
-        "--rounds", type=int, default=3, help="of each program in `times` and `advice`"
-    )
+    named = {part.__name__: part for part in (checks, times, baselines, replay, advice)}
+    parser.add_argument("--only", choices=named, action="append")
+    parser.add_argument("--rounds", type=int, default=3, help="of each program that is timed")
     options = parser.parse_args()
-    parts = [
-        part
-        for part in (checks, times, replay, advice)
-        if part.__name__ in (options.only or [part.__name__])
-    ]
+    parts = [named[name] for name in options.only or named]
     cases.print_gpu()
     with cases.folder(options.keep) as folder:
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder / "jax")

@@ -1,11 +1,14 @@
 """Tunes graphed programs, and runs each with and without its plan. Needs a GPU and PyTorch.
 
 The times are the programs' own, from runs that take turns. Outputs must be the same in all runs.
+--forked saves the time of the imports. But forks have the same host addresses, so it does not test
+whether a plan matches a process that has others.
 """
 
 import re
 import statistics
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
@@ -65,14 +68,16 @@ def measure(case, python, options):
 
 def main():
     parser = cases.new_parser(__doc__, NAMES)
-    parser.add_argument("--rounds", type=int, default=1, help="of runs with and without the plan")
+    parser.add_argument("--rounds", type=int, default=3, help="of runs with and without the plan")
     parser.add_argument("--steps", type=int, default=STEPS)
+    parser.add_argument("--forked", action="store_true", help="fork each run from one process")
     options = parser.parse_args()
+    interpreter = forks.python(PRELOADED) if options.forked else nullcontext([sys.executable])
     cases.print_gpu()
     tuned = ["Tuning", "Nodes that keep order", "Added MiB", "Its speed-up"]
     real = ["Graphs rewired", "ms a step, without and with", "Speed-up", "Target", "Outputs"]
     cases.heading("Program", *tuned, *real)
-    with cases.folder(options.keep) as folder, forks.python(PRELOADED) as python:
+    with cases.folder(options.keep) as folder, interpreter as python:
         for name in options.cases:
             cases.attempt(measure, cases.Case(folder, name), python, options)
 
