@@ -3,8 +3,8 @@
 data/spools.tar.xz holds a folder for each scene, made on an H100 by
 `weir record --spool NAME -- scenes NAME [NUMBER]`: edges, copies, graph 3, nested, workers 50 and
 signal 9. data/nccl-spools.tar.xz has those of real NCCL ranks on an H200, from
-`tests/bench/distributed.py matching --keep FOLDER`, with the host's name, the GPU's UUID and CUPTI's
-path blanked. Make both again when src/record/protocol/spool.h or control.h changes.
+`tests/bench/distributed.py matching --keep FOLDER`, with the host's name, the GPU's UUID and
+CUPTI's path blanked. Make both again when src/record/protocol/spool.h or control.h changes.
 """
 
 import pytest

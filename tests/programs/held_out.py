@@ -1,7 +1,7 @@
 """Programs that nothing in weir was chosen for, with the options of varied.py.
 
-They are there to judge the predictions, by `tests/bench/accuracy.py --held-out`. One that has led to
-a change of the model belongs in varied.py, and another takes its place.
+They are there to judge the predictions, by `tests/bench/accuracy.py --held-out`. One that has led
+to a change of the model belongs in varied.py, and another takes its place.
 """
 
 import sys

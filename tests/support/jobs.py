@@ -123,7 +123,7 @@ def share_right(trace):
 
 
 def nccl_ops_count(trace):
-    """Of a recording of programs/distributed.py: the ops in a whole and true collective, and all."""
+    """For a recording of distributed.py: the ops in a whole and true collective, and all."""
     members = rows(
         trace,
         """select c.id, op.rank, iif(c.communicator like 'nccl %' and c.bytes, c.ranks, 0),

@@ -74,6 +74,7 @@ int64_t *least_times_new(const struct model *model)
     int64_t *times_ns = zeroed_new(trace->ops.count, sizeof *times_ns);
     uint32_t *places = indexes_new(trace->ops.count);
 
+    array_reserve(&finder.places, 1);
     for (uint32_t i = 0; i < trace->ops.count; i++) {
         const struct op *op = &trace->ops.items[i];
         uint32_t place = op_has_place(op) ? place_find(&finder, i) : NONE;

@@ -127,7 +127,8 @@ void detach_consider(CUcontext context, bool all_rewired)
         return;
     if (!detached && attempts < MOST_ATTEMPTS) {
         attempts++;
-        switching = detached = true;
+        switching = true;
+        detached = true;
         if (allowed && !guard_is_entered() && launches >= needed && !captures_any() &&
             !request->restored && context_is_idle(context) && clients_suspend())
             blocks_forget_nodes();
