@@ -189,9 +189,8 @@ def test_cupti_ends_while_graphs_are_only_launched(fake_tuner, tmp_path, words, 
 
 @pytest.mark.parametrize("cause", ["linked", "several"])
 def test_cupti_stays_where_ending_it_is_not_safe(fake_tuner, tmp_path, cause):
-    env = (
-        {"LD_PRELOAD": FOLDER / "libcuda.so.1"} if cause == "linked" else {"FAKE_CUPTI": "several"}
-    )
+    linked = {"LD_PRELOAD": FOLDER / "libcuda.so.1", "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    env = linked if cause == "linked" else {"FAKE_CUPTI": "several"}
     message = fake_tuner.run("", "set", 60, env=env | {"FAKE_CUDA_LOG": tmp_path / "log"})
     assert not logged(tmp_path / "log", "finalize") and "CUPTI had to stay" in message
 
