@@ -110,12 +110,11 @@ enum op_kind {
 };
 
 enum {
-    OP_OUT_OF_ORDER = 1 << 0, /* its times disagree with its stream's order */
-    OP_MIGRATION = 1 << 1,    /* a unified-memory transfer, which is no stream's work */
-    OP_STAND_IN = 1 << 2,     /* a replay ran something else in its place */
-    OP_SENDS = 1 << 3,        /* a transfer to one peer, where the profile says which side it is */
-    OP_BUFFERED =
-        1 << 4, /* it ended before its peers began: they wait for it, but not it for them */
+    OP_OUT_OF_ORDER = 1 << 0,  /* its times disagree with its stream's order */
+    OP_MIGRATION = 1 << 1,     /* a unified-memory transfer, which is no stream's work */
+    OP_STAND_IN = 1 << 2,      /* a replay ran something else in its place */
+    OP_SENDS = 1 << 3,         /* a transfer to one peer, where the profile says which side it is */
+    OP_BUFFERED = 1 << 4,      /* its peers wait for it, but it ended before they began */
     OP_COMMUNICATION = 1 << 6, /* a communication library's kernel, as its name shows */
     OP_MEETS_PEERS = 1 << 7,   /* one of those that waits for its like on other GPUs */
 };

@@ -27,6 +27,15 @@ def test_the_error_where_the_rounds_scatter(results):
     assert score.bounds_hold >= 31 and score.bounds_width < 0.98, score
 
 
+def test_the_scattered_rounds_of_the_example_workloads(results):
+    """The larger errors of varied.py must not hide a regression in these."""
+    names = "narrow", "copy", "decode"
+    chosen = [each for each in results if each.case.recording.startswith(names)]
+    score = measured.score([each for each in chosen if not each.case.is_steady])
+    assert score.cases == score.bounds_hold == 11
+    assert score.mean < 0.08 and score.worst < 0.34, score
+
+
 def test_the_bounds_of_speed_ups(results):
     holds = measured.speedups_hold(results, [each.case for each in results])
     assert len(holds) == 46 and sum(holds) >= 41

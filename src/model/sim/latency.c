@@ -256,24 +256,25 @@ static void slice_starts_mark(struct model *model)
 static void crowded_mark(struct model *model)
 {
     const struct trace *trace = model->trace;
-    struct interval *busy = zeroed_new(trace->devices.count, sizeof *busy); /* the latest spell */
+    struct interval *busy =
+        zeroed_new(trace->devices.count, sizeof *busy); /* for each, the latest */
 
     for (uint32_t i = 0; i < trace->devices.count; i++)
         busy[i].end_ns = LONG_AGO_NS;
     array_each (op, &trace->ops) {
         struct op_fit *fit = &model->fit->ops[array_index(&trace->ops, op)];
-        struct interval *spell = &busy[trace->streams.items[op->stream].device];
+        struct interval *period = &busy[trace->streams.items[op->stream].device];
         const int64_t *typical_ns = model->fit->gpus[op_gpu(trace, op)].latencies_ns;
         double waited_ns = fit->latencies_ns[cause_of(fit->latencies_ns, typical_ns)];
 
         if (op->kind != OP_KERNEL || op_is_collective(op))
             continue;
-        if (op->start_ns > spell->end_ns + CLEAR_NS)
-            spell->start_ns = op->start_ns;
+        if (op->start_ns > period->end_ns + CLEAR_NS)
+            period->start_ns = op->start_ns;
         else if (waited_ns > STALL_NS &&
-                 (double)(op->start_ns - spell->start_ns + CLEAR_NS) >= waited_ns)
+                 (double)(op->start_ns - period->start_ns + CLEAR_NS) >= waited_ns)
             fit->flags |= FIT_CROWDED;
-        spell->end_ns = MAX(spell->end_ns, op->end_ns);
+        period->end_ns = MAX(period->end_ns, op->end_ns);
     }
     free(busy);
 }

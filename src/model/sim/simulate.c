@@ -5,10 +5,9 @@
 #include "model/sim/engine.h"
 #include "model/sim/fit.h"
 
-/* A core whose other hyperthread is busy runs host code about 1.45 times as slowly. On a shared
- * host that comes and goes for seconds at a time, so a recording may lie in either kind of spell.
- * Where the profiler's cost is a guess, its own range is about as wide already. */
-#define HOST_SPELL 1.45
+/* Shared hosts were seen to run code this many times as slowly for seconds at a time, and a
+ * recording does not show whether it was made then. */
+#define NOISY_NEIGHBOUR_SLOWDOWN 1.45
 
 static const struct assumptions quick = {
     .interference = 1,
@@ -68,19 +67,22 @@ static struct assumptions variant_assumptions(const struct model *model, enum bo
     struct assumptions assumed = ASSUMPTIONS_BEST;
     double overhead_error = model->fit->overhead_guessed ? 0.25 : 0.15;
 
-    if (variant == VARIANT_MILD || variant == VARIANT_HARSH)
+    if (variant == VARIANT_MILD || variant == VARIANT_HARSH) {
         assumed.interference = variant == VARIANT_MILD ? 0.3 : 1.6;
-    if ((variant == VARIANT_MILD || variant == VARIANT_HARSH) && !(known & KNOWN_GPU_COSTS))
-        assumed.duplex_slowdown = variant == VARIANT_MILD ? 1 : 2;
+        if (!(known & KNOWN_GPU_COSTS))
+            assumed.duplex_slowdown = variant == VARIANT_MILD ? 1 : 2;
+    }
     if (variant >= VARIANT_QUICK) {
         const struct assumptions *recorded =
             like_variant(variant) == VARIANT_QUICK ? &quick : &slow;
 
         assumed = variant == VARIANT_QUICK || variant == VARIANT_SLOW_HOST ? quick : slow;
         assumed.overhead = recorded == &quick ? 1 + overhead_error : 1 - overhead_error;
-        assumed.host = !model->overhead_ns || model->fit->overhead_guessed ? recorded->host
-                       : recorded == &quick                                ? 1 / HOST_SPELL
-                                                                           : HOST_SPELL;
+        assumed.host = recorded->host;
+        /* Where the profiler's cost is a guess, its own range is about as wide already. */
+        if (model->overhead_ns && !model->fit->overhead_guessed)
+            assumed.host =
+                recorded == &quick ? 1 / NOISY_NEIGHBOUR_SLOWDOWN : NOISY_NEIGHBOUR_SLOWDOWN;
         assumed.copies = recorded->copies;
         assumed.stalls = recorded->stalls;
         assumed.stalls_persist = recorded->stalls_persist;

@@ -8,10 +8,10 @@
 
 #define PLAN_REQUEST_FILE "plan-request"
 #define PLAN_FILE "plan"
-#define ENV_GUARD_DRIVER                                                                           \
-    "WEIR_GUARD_DRIVER" /* for inject/plan/guard.h, before any file is read                        \
-                         */
 #define OUTLINE_FILE_FORMAT "%010d-%010u.outline" /* by pid, and then in order of instantiation */
+
+/* Asks for inject/plan/guard.h, which is installed before any file is read. */
+#define ENV_GUARD_DRIVER "WEIR_GUARD_DRIVER"
 
 /* What became of a graph that was instantiated. */
 enum graph_fate {
