@@ -1,12 +1,13 @@
 """The stacks that `record` keeps, against what each interpreter says of its own frames."""
 
 import json
+import shutil
 import sys
 from collections import defaultdict
 from pathlib import Path
 
 import pytest
-from harness import FORMAT_1, ROOT, anomalies, rows, value, weir, weir_json
+from harness import BUILD, FORMAT_1, ROOT, anomalies, rows, value, weir, weir_json
 from recorder import needs_scenes
 
 pytestmark = needs_scenes
@@ -46,6 +47,16 @@ def test_stacks_are_those_that_python_sees(fake, version):
         assert found[size] == stack
 
 
+@pytest.mark.parametrize("version", ["own", *KNOWN])
+def test_only_xlas_threads_get_the_stack_of_pythons(fake, version, tmp_path):
+    plugin = BUILD / "tests" / "xla_cuda_plugin.so"
+    other = shutil.copy(plugin, tmp_path / "libpipeline.so")
+    done = fake.record(interpreter(version), PROGRAM, "pools", env={"POOLS": f"{plugin}:{other}"})
+    expected = json.loads(done.stdout)
+    assert [bool(stack) for stack in expected.values()] == [True, True, False]
+    assert stacks(fake.trace) == expected
+
+
 @pytest.mark.parametrize("version", ["3.9", "3.14t"])
 def test_an_unknown_interpreter_gives_a_trace_without_stacks(fake, version):
     done = fake.record(interpreter(version), PROGRAM, "forms", "backward")
@@ -76,6 +87,12 @@ def test_long_gaps_are_sampled(fake, version):
     source = PROGRAM.read_text().splitlines()
     found = {(source[line - 1].strip(), odd) for line, odd, _ in rows(fake.trace, query)}
     assert found == {("time.sleep(0.01)", 0), ("decode()", 1)}
+
+
+def test_calls_that_no_trace_shows_leave_no_holes_in_the_samples(fake):
+    fake.record(sys.executable, PROGRAM, "unseen")
+    sampled_ns = value(fake.trace, "select total(duration_ns) from stored_sample")
+    assert sampled_ns > value(fake.trace, "select max(start_ns) - min(start_ns) from op") / 2
 
 
 def test_a_graphs_nodes_have_the_lines_that_were_captured(recorder):

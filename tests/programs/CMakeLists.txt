@@ -33,3 +33,7 @@ weir_embeds(reported.c ${PROJECT_BINARY_DIR}/toy.fatbin)
 add_dependencies(reported toy) # which makes that
 weir_embeds(pinned.c ${PROJECT_BINARY_DIR}/toy.fatbin)
 add_dependencies(pinned toy) # which makes that
+
+add_library(xla_cuda_plugin MODULE pool.c)
+set_target_properties(xla_cuda_plugin PROPERTIES PREFIX "")
+target_link_libraries(xla_cuda_plugin PRIVATE weir_plain_flags cuda_headers Threads::Threads)

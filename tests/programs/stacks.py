@@ -9,6 +9,7 @@ import asyncio
 import ctypes
 import itertools
 import json
+import os
 import sys
 import threading
 import time
@@ -150,6 +151,21 @@ def backward():
     engine(partial(prepare, b"watchdog"))
 
 
+def pools():
+    """Each library that $POOLS lists makes a memset on a thread that runs no Python."""
+
+    def task(path):
+        size = next(sizes)
+        seen[size] = stack_of(sys._getframe(1)) if path.endswith("/xla_cuda_plugin.so") else []
+        functions = (ctypes.cast(f, ctypes.c_void_p).value for f in calls)
+        return (ctypes.c_uint64 * 5)(*functions, context.value, buffer.value, size)
+
+    calls = cuda.cuCtxSetCurrent, cuda.cuMemsetD8Async
+    launch()
+    for path in os.environ["POOLS"].split(os.pathsep):
+        assert not ctypes.CDLL(path).pool_run(task(path))
+
+
 def decode():
     until = time.perf_counter() + 0.01
     while time.perf_counter() < until:
@@ -163,6 +179,17 @@ def loader():
         time.sleep(0.01)
         launch()
         decode()
+
+
+def unseen():
+    """Long gaps that are full of calls which no trace shows."""
+    event = ctypes.c_void_p()
+    for _ in range(20):
+        launch()
+        until = time.perf_counter() + 0.01
+        while time.perf_counter() < until:
+            assert not (cuda.cuEventCreate(ctypes.byref(event), 0) or cuda.cuEventDestroy_v2(event))
+    launch()
 
 
 def graph():

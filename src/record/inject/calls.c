@@ -152,7 +152,7 @@ static void call_write(struct local *local, const struct driver_hook *hook,
         poll_note(local, &call, call.handle | (uintptr_t)stream, !result);
     if (result || (stream && stream_is_capturing(stream))) {
         local->skipped++;
-        python_thread_mark_gap(call.end_ns);
+        python_thread_mark_gap(call.end_ns, true);
         return;
     }
     if (stream)
@@ -172,7 +172,7 @@ static void call_write(struct local *local, const struct driver_hook *hook,
               local->stack ? sizeof(struct spool_call_at) : sizeof call, NULL);
     if (call.role >= CALL_EVENT_SYNC && call.role <= CALL_STREAM_QUERY)
         capture_waited(call.start_ns, call.role == CALL_DEVICE_SYNC);
-    python_thread_mark_gap(call.end_ns);
+    python_thread_mark_gap(call.end_ns, hook->role == SPOOL_CALL_FORGET);
     local_charge(local, time_wall_ns() - call.end_ns);
 }
 
@@ -246,7 +246,7 @@ static void call_begin(struct local *local, const struct driver_hook *hook,
                        const CUpti_CallbackData *data)
 {
     local->stack = 0;
-    python_thread_mark_gap(0);
+    python_thread_mark_gap(0, false);
     local->correlation = data->correlationId;
     local->entered_ns = time_wall_ns();
     if (!hook->blocks)

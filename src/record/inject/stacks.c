@@ -14,10 +14,18 @@
 enum {
     PYTHON_DEPTH_LIMIT = 1024, /* a deeper stack loses its outer frames */
     NATIVE_DEPTH_LIMIT = 96,
+    RUNNING_THREAD_READS = 3,
 };
 
-/* From the end of one backward pass to the start of the next, two threads have to wake. */
-#define SAME_PASS_NS (50 * NS_PER_US)
+/* From the end of one task of a helper thread to the start of the next, two threads have to wake.
+ */
+#define SAME_TASK_NS (50 * NS_PER_US)
+
+enum thread_kind {
+    THREAD_UNSEEN,
+    THREAD_OTHER,
+    THREAD_OF_XLA,
+};
 
 struct stack_reader {
     struct map stacks; /* the outer stack and the hash of all frames within that, to the id */
@@ -25,12 +33,14 @@ struct stack_reader {
     ARRAY(struct python_frame) walked;
     struct python_place place;
     struct python_thread *listed; /* its own entry, or NULL */
+    int64_t gap_since_ns;         /* of the gap that the call in progress has ended */
 
-    /* On autograd's thread: who called backward() and where, and when that was last used. */
-    struct python_thread *waiter;
-    uint32_t backward;
-    uint64_t backward_calls;
-    int64_t backward_ns;
+    /* On autograd's or XLA's thread: the stack that it works for, and when that was last used. */
+    enum thread_kind kind;
+    struct python_thread *waiter; /* who called backward() */
+    uint32_t caller;
+    uint64_t caller_calls;
+    int64_t caller_ns;
 };
 
 static bool attached;
@@ -196,16 +206,34 @@ static uint32_t backward_find(struct stack_reader *reader)
     return found;
 }
 
-/* Reading another thread takes system calls, so it is done only where a new pass may have begun. */
-static uint32_t backward_stack(struct stack_reader *reader)
+/* The stack of the thread that one of XLA's works for; 0 if several that differ might be it. That
+ * thread may still be running, as it has only just handed the task over. */
+static uint32_t dispatcher_find(void)
+{
+    uint32_t found = 0;
+
+    for (int i = 0; i < PYTHON_THREAD_LIMIT; i++) {
+        uint32_t id = 0;
+
+        for (int read = 0; python_threads[i].state && !id && read < RUNNING_THREAD_READS; read++)
+            id = stack_of_thread(&python_threads[i]);
+        if (id && found && id != found)
+            return 0;
+        found = id ?: found;
+    }
+    return found;
+}
+
+/* Reading another thread takes system calls, so it is done only where a new task may have begun. */
+static uint32_t caller_stack(struct stack_reader *reader, bool backward)
 {
     uint64_t calls = atomic_load_explicit(&python_calls, memory_order_relaxed);
 
-    if (calls != reader->backward_calls || time_now_ns() - reader->backward_ns > SAME_PASS_NS)
-        reader->backward = backward_find(reader);
-    reader->backward_calls = calls;
-    reader->backward_ns = time_now_ns();
-    return reader->backward;
+    if (calls != reader->caller_calls || time_now_ns() - reader->caller_ns > SAME_TASK_NS)
+        reader->caller = backward ? backward_find(reader) : dispatcher_find();
+    reader->caller_calls = calls;
+    reader->caller_ns = time_now_ns();
+    return reader->caller;
 }
 
 /* READER has just walked the frames of its own thread, whose state is STATE. */
@@ -225,13 +253,16 @@ static void python_thread_list(struct stack_reader *reader, uintptr_t state)
     atomic_store_explicit(&reader->listed->root, walked_root(reader), memory_order_relaxed);
 }
 
-void python_thread_mark_gap(int64_t since_ns)
+void python_thread_mark_gap(int64_t since_ns, bool resumes)
 {
     struct stack_reader *reader = stacks_see_python() ? pthread_getspecific(reader_key) : NULL;
     struct python_thread *thread = reader ? reader->listed ?: reader->waiter : NULL;
 
     if (!thread)
         return;
+    if (resumes && reader->gap_since_ns)
+        since_ns = reader->gap_since_ns;
+    reader->gap_since_ns = atomic_load_explicit(&thread->gap_since_ns, memory_order_relaxed);
     atomic_store_explicit(&thread->gap_since_ns, since_ns, memory_order_relaxed);
     if (thread != reader->listed) /* a wait for the backward pass is no work of the waiter's */
         atomic_store_explicit(&thread->gil_looks, 0, memory_order_relaxed);
@@ -307,16 +338,33 @@ static uint32_t native_stack(struct stack_reader *reader, uint64_t faulted)
     return id;
 }
 
+/* XLA's threads have no names, and are told by the code that they run. */
+static bool thread_is_of_xla(struct stack_reader *reader)
+{
+    void *returns[NATIVE_DEPTH_LIMIT];
+
+    if (reader->kind != THREAD_UNSEEN)
+        return reader->kind == THREAD_OF_XLA;
+    reader->kind = THREAD_OTHER;
+    for (int i = backtrace(returns, NATIVE_DEPTH_LIMIT); i--;) {
+        struct module_search search = {.address = (uintptr_t)returns[i] - 1};
+
+        if (dl_iterate_phdr(module_test, &search) && text_ends(search.path, "/xla_cuda_plugin.so"))
+            reader->kind = THREAD_OF_XLA;
+    }
+    return reader->kind == THREAD_OF_XLA;
+}
+
 static uint32_t own_python_stack(struct stack_reader *reader)
 {
     bool backward = thread_runs_backward();
-    uint32_t outer = backward ? backward_stack(reader) : 0;
+    uint32_t outer = backward ? caller_stack(reader, true) : 0;
     uintptr_t thread = python_thread();
     uint32_t id = python_stack(reader, python_walk_start(thread, false), outer);
 
     if (id && !backward)
         python_thread_list(reader, thread);
-    return id;
+    return id || backward || !thread_is_of_xla(reader) ? id : caller_stack(reader, false);
 }
 
 uint32_t stack_at_fault(enum native_stack wanted, uint64_t instruction)

@@ -46,8 +46,9 @@ extern struct python_thread {
 /* The stack of another THREAD, which may be running; 0 if it changed under the reading. */
 uint32_t stack_of_thread(const struct python_thread *thread);
 
-/* The calling thread has left a call at SINCE_NS, or with 0 enters one. */
-void python_thread_mark_gap(int64_t since_ns);
+/* The calling thread has left a call at SINCE_NS, or with 0 enters one. After a call that no trace
+ * will show, such as a launch into a stream capture, the gap from before it RESUMES. */
+void python_thread_mark_gap(int64_t since_ns, bool resumes);
 
 /* Counts whether another THREAD has the GIL just now. */
 void python_thread_sample_gil(struct python_thread *thread);
