@@ -44,6 +44,11 @@ static const struct sample *sample_within(const struct trace *trace, uint32_t th
                : NULL;
 }
 
+bool thread_is_sampled(const struct trace *trace, uint32_t thread)
+{
+    return sample_within(trace, thread, INT64_MIN, INT64_MAX);
+}
+
 uint32_t gap_stack_at(const struct trace *trace, const struct call *call, int64_t time_ns,
                       int64_t *until_ns)
 {

@@ -11,6 +11,8 @@
  * it has the same stack. */
 void samples_sort(struct trace *trace);
 
+bool thread_is_sampled(const struct trace *trace, uint32_t thread);
+
 /* The stack in which the host was at TIME_NS, in the gap before CALL; NONE if that is not known.
  * Lowers *UNTIL_NS to the time at which this changes. Samples tell it; a short time that has none
  * counts as the work that leads to what comes next. Ask from the gap's start on. O(log n). */

@@ -2,6 +2,9 @@
 
 #include "base/number.h"
 #include "base/timeset.h"
+#include "model/graph/build/host_function_waits.h"
+#include "model/graph/build/wakeups.h"
+#include "trace/samples.h"
 
 int64_t *gap_starts_new(const struct trace *trace)
 {
@@ -26,10 +29,97 @@ int64_t *gap_starts_new(const struct trace *trace)
     return starts_ns;
 }
 
+static struct gap gap_awake(const struct gaps *gaps, uint32_t call)
+{
+    int64_t start_ns = gaps->starts_ns[call];
+
+    return (struct gap){&gaps->trace->calls.items[call], start_ns, start_ns, start_ns, NONE};
+}
+
+/* A hand-off within one worker has ended by the start of the gap. */
+static void leader_note(struct gap *gap, const struct gaps *gaps, const struct wakeup *wakeup)
+{
+    const struct call *source = &gaps->trace->calls.items[wakeup->source];
+    int64_t given_ns = wakeup->at_start ? gaps->starts_ns[wakeup->source] : source->end_ns;
+
+    if (call_worker(source) == call_worker(gap->call))
+        return;
+    if (!thread_is_sampled(gaps->trace, gap->call->thread))
+        gap->leader = call_worker(source);
+    gap->awake_ns = CLAMP(given_ns, gap->awake_ns, gap->call->start_ns);
+}
+
+struct gaps gaps_find(const struct trace *trace)
+{
+    struct gaps gaps = {.trace = trace, .starts_ns = gap_starts_new(trace)};
+    wakeup_array wakeups = {0};
+    host_function_wait_array waits = {0};
+    uint32_t *leaders = indexes_new(trace->threads.count); /* the latest of each thread */
+    uint32_t wakeup = 0, wait = 0;
+
+    wakeups_find(&wakeups, trace);
+    host_function_waits_find(&waits, trace, PAUSES_LIKELY);
+    for (uint32_t i = 0; (wakeups.count || waits.count) && i < trace->calls.count; i++) {
+        struct gap gap = gap_awake(&gaps, i);
+        uint32_t *leader = &leaders[gap.call->thread];
+
+        for (; wait < waits.count && waits.items[wait].call == i; wait++)
+            gap.awake_ns = gap.reached_ns = MAX(gap.reached_ns, waits.items[wait].reached_ns);
+        for (; wakeup < wakeups.count && wakeups.items[wakeup].call == i; wakeup++)
+            leader_note(&gap, &gaps, &wakeups.items[wakeup]);
+        /* A thread can get two tasks while its leader makes no call. */
+        if (gap.leader != NONE)
+            *leader = gap.leader;
+        else if (gap.call->start_ns - gap.start_ns > SHORT_GAP_NS)
+            gap.leader = *leader;
+        if (gap.awake_ns > gap.start_ns || gap.leader != NONE)
+            array_push(&gaps.sleeps, gap);
+    }
+    free(leaders);
+    array_free(&wakeups);
+    array_free(&waits);
+    return gaps;
+}
+
+void gaps_free(struct gaps *gaps)
+{
+    free(gaps->starts_ns);
+    array_free(&gaps->sleeps);
+}
+
+struct gap gap_before(const struct gaps *gaps, const struct call *call)
+{
+    const struct gap *sleeps = gaps->sleeps.items;
+    uint32_t i = LEADING(gaps->sleeps.count, sleeps[at].call < call);
+
+    return i < gaps->sleeps.count && sleeps[i].call == call
+               ? sleeps[i]
+               : gap_awake(gaps, array_index(&gaps->trace->calls, call));
+}
+
+struct gap_part gap_part_at(const struct trace *trace, const struct gap *gap, int64_t time_ns)
+{
+    struct gap_part part = {.start_ns = time_ns, .awaits_gpu = time_ns < gap->reached_ns};
+    struct call follower = *gap->call;
+
+    part.end_ns = part.awaits_gpu           ? gap->reached_ns
+                  : time_ns < gap->awake_ns ? gap->awake_ns
+                                            : gap->call->start_ns;
+    if (gap->leader != NONE)
+        follower.owner = gap->leader;
+    part.stack = gap_stack_at(trace, &follower, time_ns, &part.end_ns);
+    return part;
+}
+
+float gap_share(const struct gap *gap, int64_t time_ns)
+{
+    return (float)((double)time_ns / (double)MAX(gap->call->start_ns - gap->awake_ns, 1));
+}
+
 float *gap_shares_new(const struct trace *trace, const index_array *ranges)
 {
     timeset *covered = zeroed_new(trace->threads.count, sizeof *covered);
-    int64_t *starts_ns = gap_starts_new(trace);
+    struct gaps gaps = gaps_find(trace);
     float *shares = zeroed_new(trace->calls.count, sizeof *shares);
 
     array_each (index, ranges) {
@@ -37,18 +127,17 @@ float *gap_shares_new(const struct trace *trace, const index_array *ranges)
 
         timeset_add(&covered[range->thread], range->start_ns, range->end_ns);
     }
-    for (uint32_t i = 0; i < trace->calls.count; i++) {
-        const struct call *call = &trace->calls.items[i];
-        int64_t own_ns = timeset_within(&covered[call->thread], starts_ns[i], call->start_ns);
-        int64_t owners_ns =
-            timeset_within(&covered[call_worker(call)], starts_ns[i], call->start_ns);
+    array_each (call, &trace->calls) {
+        struct gap gap = gap_before(&gaps, call);
+        uint32_t other = gap.leader != NONE ? gap.leader : call_worker(call);
+        int64_t own_ns = timeset_within(&covered[call->thread], gap.awake_ns, call->start_ns);
+        int64_t others_ns = timeset_within(&covered[other], gap.awake_ns, call->start_ns);
 
-        shares[i] =
-            (float)((double)MAX(own_ns, owners_ns) / (double)MAX(call->start_ns - starts_ns[i], 1));
+        shares[array_index(&trace->calls, call)] = gap_share(&gap, MAX(own_ns, others_ns));
     }
     for (uint32_t i = 0; i < trace->threads.count; i++)
         array_free(&covered[i]);
     free(covered);
-    free(starts_ns);
+    gaps_free(&gaps);
     return shares;
 }

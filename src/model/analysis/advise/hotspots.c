@@ -113,15 +113,15 @@ static uint32_t place_at(const struct range_lookup *lookup, const struct call *c
 hotspot_array hotspots_of_host(const struct trace *trace, const struct range_group *groups)
 {
     struct hotspot_table table = {0};
-    int64_t *starts_ns = gap_starts_new(trace);
+    struct gaps gaps = gaps_find(trace);
     struct range_lookup lookup;
 
     lookup_open(&lookup, trace, groups, 1);
     array_each (call, &trace->calls) {
         if (!step_matters(trace, call->step))
             continue;
-        for (int64_t from_ns = starts_ns[array_index(&trace->calls, call)], until_ns;
-             from_ns < call->start_ns; from_ns = until_ns) {
+        for (int64_t from_ns = gap_before(&gaps, call).awake_ns, until_ns; from_ns < call->start_ns;
+             from_ns = until_ns) {
             until_ns = call->start_ns;
 
             uint32_t place = place_at(&lookup, call, from_ns, &until_ns);
@@ -132,7 +132,7 @@ hotspot_array hotspots_of_host(const struct trace *trace, const struct range_gro
         }
     }
     lookup_close(&lookup);
-    free(starts_ns);
+    gaps_free(&gaps);
     return hotspots_finish(&table);
 }
 

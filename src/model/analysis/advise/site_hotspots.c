@@ -27,31 +27,30 @@ void long_gaps_by_site(struct site_table *loader, struct site_table *others,
                        const struct trace *trace, const struct site *sites)
 {
     uint32_t *loader_frames = loader_frames_find(trace);
-    int64_t *starts_ns = gap_starts_new(trace);
+    struct gaps gaps = gaps_find(trace);
 
     array_each (call, &trace->calls) {
-        int64_t from_ns = starts_ns[array_index(&trace->calls, call)], until_ns;
+        struct gap gap = gap_before(&gaps, call);
 
-        if (call->start_ns - from_ns <= SHORT_GAP_NS || !step_matters(trace, call->step))
+        if (call->start_ns - gap.awake_ns <= SHORT_GAP_NS || gap.leader != NONE ||
+            !step_matters(trace, call->step))
             continue;
-        for (; from_ns < call->start_ns; from_ns = until_ns) {
-            until_ns = call->start_ns;
-
-            uint32_t stack = gap_stack_at(trace, call, from_ns, &until_ns);
+        gap_each_part (part, trace, &gap, gap.awake_ns) {
+            uint32_t stack = part.stack;
             bool loads = stack != NONE && loader_frames[stack] != NONE;
             struct site site =
                 site_line(trace, site_of(sites, loads ? loader_frames[stack] : stack));
 
             if (site.frame != NONE)
                 site_table_add(loads ? loader : others, site, NONE,
-                               &(struct site_cost){.host_ns = (until_ns - from_ns) *
+                               &(struct site_cost){.host_ns = (part.end_ns - part.start_ns) *
                                                               step_weight(trace, call->step)});
         }
     }
     site_table_close(loader, cost_in_all_ns);
     site_table_close(others, cost_in_all_ns);
     free(loader_frames);
-    free(starts_ns);
+    gaps_free(&gaps);
 }
 
 /* The innermost frame of its site, if OP is an elementwise kernel with a launch of its own. */

@@ -2,7 +2,6 @@
 
 #include "base/number.h"
 #include "model/graph/gaps.h"
-#include "trace/samples.h"
 
 /* Absurd times must not overflow a sum, nor the sum of a few sums. */
 static void amount_add(int64_t *sum, int64_t amount)
@@ -20,13 +19,27 @@ void site_cost_add(struct site_cost *sum, const struct site_cost *cost)
     amount_add(&sum->bytes, cost->bytes);
 }
 
-static void host_time_add(struct site_cost *cost, const struct cost_scope *scope, uint32_t worker,
-                          int64_t start_ns, int64_t end_ns, bool waits)
+/* Adds to COST the idle time that WORKER caused in this span. Returns the span's time in SCOPE. */
+static int64_t span_charge(struct site_cost *cost, const struct cost_scope *scope, uint32_t worker,
+                           int64_t start_ns, int64_t end_ns)
 {
     end_ns = MAX(MIN(end_ns, scope->until_ns), start_ns);
-    amount_add(waits ? &cost->wait_ns : &cost->host_ns, end_ns - start_ns);
     if (scope->starved)
         amount_add(&cost->idle_ns, timeset_within(&scope->starved[worker], start_ns, end_ns));
+    return end_ns - start_ns;
+}
+
+static void gap_charge(struct site_cost *costs, const struct trace *trace,
+                       const struct cost_scope *scope, const struct gap *gap)
+{
+    gap_each_part (part, trace, gap, gap->start_ns) {
+        struct site_cost *cost = &costs[MIN(part.stack, trace->frames.count)];
+        int64_t time_ns =
+            span_charge(cost, scope, call_worker(gap->call), part.start_ns, part.end_ns);
+
+        if (gap->leader == NONE)
+            amount_add(part.awaits_gpu ? &cost->wait_ns : &cost->host_ns, time_ns);
+    }
 }
 
 struct site_cost *stack_costs_new(const struct trace *trace, const struct cost_scope *scope)
@@ -34,31 +47,26 @@ struct site_cost *stack_costs_new(const struct trace *trace, const struct cost_s
     const bool *chosen = scope->calls;
     uint32_t unknown = trace->frames.count;
     struct site_cost *costs = zeroed_new((size_t)unknown + 1, sizeof *costs);
-    int64_t *starts_ns = gap_starts_new(trace);
+    struct gaps gaps = gaps_find(trace);
 
-    for (uint32_t i = 0; i < trace->calls.count; i++) {
-        const struct call *call = &trace->calls.items[i];
-        uint32_t worker = call_worker(call);
-
-        if (chosen && !chosen[i])
+    array_each (call, &trace->calls) {
+        if (chosen && !chosen[array_index(&trace->calls, call)])
             continue;
-        for (int64_t from_ns = starts_ns[i], until_ns; from_ns < call->start_ns;
-             from_ns = until_ns) {
-            until_ns = call->start_ns;
 
-            uint32_t stack = gap_stack_at(trace, call, from_ns, &until_ns);
+        struct gap gap = gap_before(&gaps, call);
+        struct site_cost *cost = &costs[MIN(call->stack, unknown)];
+        bool waits = call_waits(call) || call->flags & (CALL_BLOCKS | CALL_DRAINS);
 
-            host_time_add(&costs[MIN(stack, unknown)], scope, worker, from_ns, until_ns, false);
-        }
-        host_time_add(&costs[MIN(call->stack, unknown)], scope, worker, call->start_ns,
-                      call->end_ns, call_waits(call) || call->flags & (CALL_BLOCKS | CALL_DRAINS));
+        gap_charge(costs, trace, scope, &gap);
+        amount_add(waits ? &cost->wait_ns : &cost->host_ns,
+                   span_charge(cost, scope, call_worker(call), call->start_ns, call->end_ns));
     }
     array_each (op, &trace->ops) {
         if (op->call != NONE && (!chosen || chosen[op->call]))
             site_cost_add(&costs[MIN(op_stack(trace, op), unknown)],
                           &(struct site_cost){.count = 1, .gpu_ns = op->end_ns - op->start_ns});
     }
-    free(starts_ns);
+    gaps_free(&gaps);
     return costs;
 }
 

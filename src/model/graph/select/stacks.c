@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "model/graph/gaps.h"
 #include "trace/paths.h"
-#include "trace/samples.h"
 
 uint32_t frame_term_name(const struct stack_frame *frame, enum term_kind kind)
 {
@@ -45,24 +44,17 @@ bool stacks_filter(bool *stacks, const struct trace *trace, const struct term *t
 
 void gap_shares_in_stacks(float *shares, const struct trace *trace, const bool *stacks)
 {
-    int64_t *starts_ns = gap_starts_new(trace);
+    struct gaps gaps = gaps_find(trace);
 
     for (uint32_t i = 0; i < trace->calls.count; i++) {
-        const struct call *call = &trace->calls.items[i];
+        struct gap gap = gap_before(&gaps, &trace->calls.items[i]);
         int64_t inside_ns = 0;
 
-        for (int64_t from_ns = starts_ns[i], until_ns; from_ns < call->start_ns;
-             from_ns = until_ns) {
-            until_ns = call->start_ns;
-
-            uint32_t stack = gap_stack_at(trace, call, from_ns, &until_ns);
-
-            inside_ns += stack != NONE && stacks[stack] ? until_ns - from_ns : 0;
-        }
-        shares[i] = MIN(shares[i],
-                        (float)((double)inside_ns / (double)MAX(call->start_ns - starts_ns[i], 1)));
+        gap_each_part (part, trace, &gap, gap.awake_ns)
+            inside_ns += part.stack != NONE && stacks[part.stack] ? part.end_ns - part.start_ns : 0;
+        shares[i] = MIN(shares[i], gap_share(&gap, inside_ns));
     }
-    free(starts_ns);
+    gaps_free(&gaps);
 }
 
 /* 0 for the launch of a graph that was only captured there. */
