@@ -34,7 +34,7 @@ FOLLOWED = {
     "timm_train": {"pin": "--pin", "graph": "--graph"},
     "solver": {"drop_sync": "--no-wait", "graph": "--graph"},
     "compiled": {"drop_sync": "--no-wait", "graph": "--graph"},
-    "flax_train": {"drop_sync": "--no-wait"},
+    "lightning_train": {"graph": "--graph"},
 }
 LEAST_CHECKED = 0.9
 STEP_TOLERANCE = 0.05
@@ -144,26 +144,20 @@ def replay(options, folder, python):
 
 
 def advice_follow(case, program, rounds):
-    """Where the first advice cannot be followed, as "halve this kernel" cannot, the next is. After
-    those come the changes whose gain is unclear."""
     done = case.run(WEIR, "advise", "--json", "-o", case.trace, "--", *program)
-    answer, options = json.loads(done.stdout), FOLLOWED[case.name]
-    ideas = answer["advice"] + answer["tried"]
-    kinds = [idea["kind"] for idea in ideas]
-    rank = next((rank for rank, kind in enumerate(kinds) if kind in options), None)
-    if rank is None:
-        return [", ".join(kinds) or "none", "none of them", "", "", ""], False
-    forms = program, [*program, options[kinds[rank]]]
+    first = json.loads(done.stdout)["advice"][0]
+    if first["kind"] not in FOLLOWED[case.name]:
+        return [first["kind"], "", "**no such option**", ""], False
+    forms = program, [*program, FOLLOWED[case.name][first["kind"]]]
     steps_ns = [[own_clock(case.run(*form))[0] for form in forms] for _ in range(rounds)]
     gain = statistics.median(before / after for before, after in steps_ns)
-    value, low, high = (ideas[rank][f"step_speedup{which}"] for which in ("", "_low", "_high"))
-    cells = [", ".join(kinds[:3]), f"{rank + 1}: {kinds[rank]}"]
-    cells += [f"{value:.2f} ({low:.2f} to {high:.2f})", f"{gain:.2f}"]
+    value, low, high = (first[f"step_speedup{which}"] for which in ("", "_low", "_high"))
+    cells = first["kind"], f"{value:.2f} ({low:.2f} to {high:.2f})", f"{gain:.2f}"
     return [*cells, "yes" if low <= gain <= high else "**no**"], low <= gain <= high
 
 
 def advice(options, folder, python):
-    cases.heading("Program", "Advice", "Followed", "Predicted speed-up", "Real", "Inside")
+    cases.heading("Program", "First advice", "Predicted speed-up", "Real", "Inside")
     right = []
     for name in (name for name in FOLLOWED if name in options.cases):
         case, program = cases.Case(folder, name), command(name, python)

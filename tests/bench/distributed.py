@@ -2,7 +2,8 @@
 
 `matching` records each job, and counts the collectives that have exactly their true ops.
 `captures` verifies one rank and looks for its races. `changes` predicts a delay on one rank and
-then injects it live, and replays --network and --balance. The status is 1 if a target is missed.
+then injects it live, and replays --network and --balance. `pipeline` replays changes to a job
+whose sends are buffered. The status is 1 if a target is missed.
 With --keep, the spools of `matching` are left in nccl-spools.tar.xz.
 """
 
@@ -139,8 +140,18 @@ def changes(options, folder, python):
     return all(results)
 
 
+def pipeline(options, folder, python):
+    case = cases.Case(folder, "pipeline.replayed")
+    case.record("--no-stacks --skip 6 --steps 10", [*python, PROGRAM, "pipeline", 18])
+    cases.heading("Change to the pipeline", "Simulated", "Measured", "Error")
+    changes = [["--delay", f"range:step&rank:{rank}=20ms"] for rank in (0, 3)]
+    return all(
+        [cases.attempt(replayed, case, *change) for change in [*changes, ["--network", "2"]]]
+    )
+
+
 def main():
-    parts = {part.__name__: part for part in (matching, captures, changes)}
+    parts = {part.__name__: part for part in (matching, captures, changes, pipeline)}
     options = cases.new_parser(__doc__, list(parts), jobs=3).parse_args()
     cases.print_gpu()
     preloaded = "torch", "torch._dynamo", "torch.distributed.fsdp"

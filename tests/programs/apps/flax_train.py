@@ -1,4 +1,7 @@
-"""Training a small transformer with Flax and Optax. --no-wait reads the loss a step later."""
+"""Training a small transformer with Flax and Optax.
+
+--no-wait reads the loss a step later, and --augment spends some milliseconds on each batch.
+"""
 
 import sys
 
@@ -36,6 +39,10 @@ state = optimizer.init(parameters)
 clock, loss = Clock(), 0.0
 for _ in range(100):
     batch = random.integers(4096, size=(32, 129), dtype="int32")
+    if "--augment" in sys.argv:
+        batch = numpy.sort(random.integers(4096, size=(32, 129, 256), dtype="int32"))[
+            ..., 128
+        ].copy()
     earlier = loss
     parameters, state, loss = train_step(parameters, state, batch)
     latest = float(earlier if "--no-wait" in sys.argv else loss)

@@ -11,7 +11,8 @@ def graphed(step, *inputs):
         for _ in range(3):
             step(*inputs)
     torch.cuda.current_stream().wait_stream(stream)
-    with torch.cuda.graph(graph, stream=stream):
+    # A DataLoader's thread may pin memory meanwhile.
+    with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
         result = step(*inputs)
 
     def launch(*arguments):
