@@ -36,17 +36,19 @@ static struct gap gap_awake(const struct gaps *gaps, uint32_t call)
     return (struct gap){&gaps->trace->calls.items[call], start_ns, start_ns, start_ns, NONE};
 }
 
-/* A hand-off within one worker has ended by the start of the gap. */
 static void leader_note(struct gap *gap, const struct gaps *gaps, const struct wakeup *wakeup)
 {
     const struct call *source = &gaps->trace->calls.items[wakeup->source];
-    int64_t given_ns = wakeup->at_start ? gaps->starts_ns[wakeup->source] : source->end_ns;
+    int64_t given_ns = MIN(wakeup->at_start ? gaps->starts_ns[wakeup->source] : source->end_ns,
+                           gap->call->start_ns);
 
-    if (call_worker(source) == call_worker(gap->call))
-        return;
-    if (!thread_is_sampled(gaps->trace, gap->call->thread))
+    if (!thread_is_sampled(gaps->trace, gap->call->thread)) {
         gap->leader = call_worker(source);
-    gap->awake_ns = CLAMP(given_ns, gap->awake_ns, gap->call->start_ns);
+        /* Before its first call, too, the thread waits for what its leader does. */
+        if (gap->start_ns == gap->call->start_ns)
+            gap->start_ns = gap->reached_ns = gap->awake_ns = given_ns;
+    }
+    gap->awake_ns = MAX(gap->awake_ns, given_ns);
 }
 
 struct gaps gaps_find(const struct trace *trace)
@@ -63,10 +65,12 @@ struct gaps gaps_find(const struct trace *trace)
         struct gap gap = gap_awake(&gaps, i);
         uint32_t *leader = &leaders[gap.call->thread];
 
-        for (; wait < waits.count && waits.items[wait].call == i; wait++)
-            gap.awake_ns = gap.reached_ns = MAX(gap.reached_ns, waits.items[wait].reached_ns);
         for (; wakeup < wakeups.count && wakeups.items[wakeup].call == i; wakeup++)
-            leader_note(&gap, &gaps, &wakeups.items[wakeup]);
+            if (wakeups.items[wakeup].follows)
+                leader_note(&gap, &gaps, &wakeups.items[wakeup]);
+        for (; wait < waits.count && waits.items[wait].call == i; wait++)
+            gap.reached_ns = MAX(gap.reached_ns, waits.items[wait].reached_ns);
+        gap.awake_ns = MAX(gap.awake_ns, gap.reached_ns);
         /* A thread can get two tasks while its leader makes no call. */
         if (gap.leader != NONE)
             *leader = gap.leader;

@@ -1,6 +1,6 @@
 """Training a small transformer with Flax and Optax.
 
---no-wait reads the loss a step later, and --augment spends some milliseconds on each batch.
+--augment spends some milliseconds on each batch.
 """
 
 import sys
@@ -36,16 +36,14 @@ def train_step(parameters, state, tokens):
 model, optimizer, random = Model(), optax.adamw(1e-3), numpy.random.default_rng(0)
 parameters = model.init(jax.random.key(0), numpy.zeros((32, 128), "int32"))
 state = optimizer.init(parameters)
-clock, loss = Clock(), 0.0
+clock = Clock()
 for _ in range(100):
     batch = random.integers(4096, size=(32, 129), dtype="int32")
     if "--augment" in sys.argv:
-        batch = numpy.sort(random.integers(4096, size=(32, 129, 256), dtype="int32"))[
-            ..., 128
-        ].copy()
-    earlier = loss
+        samples = random.integers(4096, size=(32, 129, 256), dtype="int32")
+        batch = numpy.median(samples, axis=-1).astype("int32")
     parameters, state, loss = train_step(parameters, state, batch)
-    latest = float(earlier if "--no-wait" in sys.argv else loss)
+    latest = float(loss)
     clock.tick()
 print(f"loss {latest:.3f}")
 clock.report()

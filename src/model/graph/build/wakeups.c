@@ -24,10 +24,10 @@ struct wakeup_search {
     struct map bursts; /* (helper, owner) to the helper's latest call, until the owner wakes */
 };
 
-static void wakeup_add(struct wakeup_search *search, uint32_t call, uint32_t source, bool at_start)
+static void handoff_add(struct wakeup_search *search, uint32_t call, uint32_t source)
 {
     if (source != NONE)
-        array_push(search->wakeups, (struct wakeup){call, source, at_start});
+        array_push(search->wakeups, (struct wakeup){.call = call, .source = source});
 }
 
 static void helper_visit(struct wakeup_search *search, const struct call *call, uint32_t index)
@@ -36,7 +36,7 @@ static void helper_visit(struct wakeup_search *search, const struct call *call, 
 
     if (map_get(&search->bursts, call->thread, call->owner) == NONE) {
         array_push(&owner->helpers, call->thread);
-        wakeup_add(search, index, owner->latest, false);
+        handoff_add(search, index, owner->latest);
     }
     map_put(&search->bursts, call->thread, call->owner, index);
 }
@@ -46,7 +46,7 @@ static void helpers_await(struct wakeup_search *search, const struct call *call,
     index_array *helpers = &search->threads[call->thread].helpers;
 
     array_each (helper, helpers) {
-        wakeup_add(search, index, map_get(&search->bursts, *helper, call->thread), false);
+        handoff_add(search, index, map_get(&search->bursts, *helper, call->thread));
         map_put(&search->bursts, *helper, call->thread, NONE);
     }
     helpers->count = 0;
@@ -64,7 +64,10 @@ static void leader_follow(struct wakeup_search *search, const struct call *call,
         (thread->has_steps || call->start_ns - calls[thread->latest].end_ns < LONG_PAUSE_NS ||
          calls[leader].start_ns < calls[thread->latest].end_ns))
         return;
-    wakeup_add(search, index, leader, calls[leader].end_ns > call->start_ns);
+    array_push(search->wakeups, (struct wakeup){.call = index,
+                                                .source = leader,
+                                                .at_start = calls[leader].end_ns > call->start_ns,
+                                                .follows = !thread->has_steps});
 }
 
 static void call_visit(struct wakeup_search *search, uint32_t index)

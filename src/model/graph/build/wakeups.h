@@ -7,6 +7,7 @@
 struct wakeup {
     uint32_t call, source;
     bool at_start; /* until the start of that call's gap, not the call's end */
+    bool follows;  /* the thread has no steps, and follows the worker of `source` */
 };
 typedef ARRAY(struct wakeup) wakeup_array;
 
