@@ -60,9 +60,15 @@ def test_the_window_holds_whole_steps_from_after_the_warm_up(recorder, how):
     recorder.record(LOOP, 400, how, options="--window steady")
     steps = recorded_steps(recorder.trace)
     assert steps == list(range(steps[0], steps[0] + len(steps)))
-    assert 10 < steps[0] < 60 and 12 <= len(steps) <= 100
+    assert 15 < steps[0] < 60 and 12 <= len(steps) <= 100
     assert value(recorder.trace, "select count(*) from op") == OPS * len(steps)
     assert int(meta(recorder.trace)["pace_ns"]) >= 6 * 200_000
+
+
+@pytest.mark.parametrize("command", ["advise", "races"])
+def test_a_quick_program_of_thirty_steps_is_captured(fake, command):
+    ask(fake, command, "-o", fake.trace, "--", LOOP, 30)
+    assert value(fake.trace, "select count(*) from deed") >= 2 * OPS
 
 
 def test_a_program_that_ends_inside_the_window_keeps_its_last_steps(fake):

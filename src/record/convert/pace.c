@@ -16,8 +16,9 @@ void source_add_pace(struct source *source)
     const struct recording_cost *cost = &source->control->cost;
     struct spool_pace pace = source->spool->header.pace;
 
-    if (pace.steps < SPOOL_PACE_STEPS_LEAST || pace.steps > SPOOL_PACE_STEPS ||
-        cost->typical_ns <= 0 || trace_meta(source->trace, META_PACE_NS))
+    pace.steps = MIN(pace.steps, (uint32_t)SPOOL_PACE_STEPS);
+    if (pace.steps < SPOOL_PACE_STEPS_LEAST || cost->typical_ns <= 0 ||
+        trace_meta(source->trace, META_PACE_NS))
         return;
     for (uint32_t i = 0; i < pace.steps; i++)
         pace.intervals_ns[i] = CLAMP(pace.intervals_ns[i], 0, TRACE_TIME_LIMIT_NS);

@@ -23,6 +23,7 @@
 
 enum {
     EARLIER_PACE_STEPS = 2, /* from before the loop was found to be steady, which showed that */
+    WARMING_STEPS = 5,      /* a quick loop's first steady steps, which are still a little slow */
     FEWEST_STEPS = SPOOL_PACE_STEPS_LEAST, /* to time or to record, however long they take */
     STEPS_BEFORE_CAPTURE = 2,
     WINDOW_STEPS_LEAST = 12,
@@ -31,6 +32,7 @@ enum {
     COMPILING_STEPS_MOST = 1000,
 };
 
+#define WARMING_LIMIT_NS (NS_PER_S / 4)
 #define PACE_LIMIT_NS (3 * NS_PER_S)
 #define WINDOW_LEAST_NS NS_PER_S /* enough to meet what a fast loop does only now and then */
 #define WINDOW_LIMIT_NS (10 * NS_PER_S)
@@ -59,6 +61,11 @@ static int64_t interval_ns(const struct step_tracker *tracker, uint32_t step)
     return step_tracker_start_ns(tracker, step + 1) - step_tracker_start_ns(tracker, step);
 }
 
+static bool capture_is_required(void)
+{
+    return session.request && !session.request->limit_bytes;
+}
+
 static void pace_add(int64_t step_ns)
 {
     spool->pace.intervals_ns[spool->pace.steps++ % SPOOL_PACE_STEPS] = step_ns;
@@ -71,6 +78,15 @@ static void timings_forget(void)
     spool->pace.steps = 0;
     window.timed = 0;
     window.timed_ns = 0;
+}
+
+/* The spool keeps the latest of them. A capture that was asked for must not miss a short program.
+ */
+static uint32_t pace_steps_wanted(void)
+{
+    bool warms = timing.total_ns < WARMING_LIMIT_NS && !capture_is_required();
+
+    return SPOOL_PACE_STEPS + (warms ? WARMING_STEPS : 0);
 }
 
 /* Returns whether enough steps have been timed. */
@@ -92,7 +108,7 @@ static bool pace_measure(const struct step_tracker *tracker, bool settled)
     }
     if (state.previous_typical)
         pace_add(interval_ns(tracker, ended - 1));
-    return spool->pace.steps >= SPOOL_PACE_STEPS || ++timing.steps >= 2 * SPOOL_PACE_STEPS ||
+    return spool->pace.steps >= pace_steps_wanted() || ++timing.steps >= 2 * SPOOL_PACE_STEPS ||
            (spool->pace.steps >= FEWEST_STEPS && timing.total_ns > PACE_LIMIT_NS);
 }
 
@@ -136,8 +152,7 @@ static bool capture_fits(void)
 /* A capture that was asked for in any case has no use for a better pace. */
 static bool window_awaits_compiling(void)
 {
-    return spool->compiling && !window.out_of_patience &&
-           (!session.request || session.request->limit_bytes);
+    return spool->compiling && !window.out_of_patience && !capture_is_required();
 }
 
 static void compiling_follow(int64_t now_ns)

@@ -29,7 +29,7 @@ struct spool_place {
 
 /* Steady steps as they ran while CUPTI collected nothing. */
 struct spool_pace {
-    int64_t intervals_ns[SPOOL_PACE_STEPS];
+    int64_t intervals_ns[SPOOL_PACE_STEPS]; /* a ring, with the latest */
     uint32_t steps;
 };
 
