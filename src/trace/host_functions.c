@@ -44,3 +44,20 @@ int64_t *reached_times_new(const struct trace *trace)
     free(stream_ns);
     return reached_ns;
 }
+
+timeset *pending_times_new(const struct trace *trace)
+{
+    timeset *pending = NULL;
+    int64_t *reached_ns = NULL;
+
+    array_each (call, &trace->calls) {
+        if (!call_launches_host_function(trace, call))
+            continue;
+        reached_ns = reached_ns ?: reached_times_new(trace);
+        pending = pending ?: zeroed_new(trace->processes.count, sizeof *pending);
+        timeset_add(&pending[trace->threads.items[call->thread].process], call->start_ns,
+                    reached_ns[array_index(&trace->calls, call)]);
+    }
+    free(reached_ns);
+    return pending;
+}

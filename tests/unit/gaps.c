@@ -1,6 +1,6 @@
 /* Whose time a gap is, in a loop like JAX's: it loads a batch, has a pool's thread upload that,
  * launches a kernel, and sleeps until a host function tells it that the kernel is done. */
-#include "model/analysis/sites/costs.h"
+#include "model/analysis/breakdown/breakdown.h"
 #include "support/simulation.h"
 
 #define LOAD_NS (3000 * US)
@@ -47,6 +47,8 @@ static struct fixture loop_sketch(void)
 
         uint32_t uploaded = sketch_record(&sketch, 1);
 
+        sketch_call(&sketch, "cudaLaunchHostFunc", 1, NONE);
+        sketch.now_ns += 2 * US;
         sketch.thread = 0;
         sketch_wait(&sketch, 0, uploaded);
         sketch_kernel(&sketch, 0, "train", 1, KERNEL_NS + i % 2 * 400 * US);
@@ -71,6 +73,21 @@ static void a_sleep_is_a_wait_and_a_pools_pause_is_no_work(void **state)
     assert_near(costs[WAITS].host_ns, (STEPS - 1) * WAKE_NS, 0.1);
     assert_int_equal(costs[LINES].host_ns, 0);
     free(costs);
+    fixture_free(&fixture);
+}
+
+static void the_gpus_wait_for_the_pool_goes_to_the_line_that_loads(void **state)
+{
+    struct fixture fixture = loop_sketch();
+    struct error err = {0};
+    struct breakdown *breakdown = breakdown_new(fixture.model, &(struct scope_options){0}, &err);
+
+    (void)state;
+    require_ok(breakdown, &err);
+    assert_int_equal(breakdown->lines.rows.items->site.frame, LOADS);
+    assert_near(breakdown->lines.rows.items->cost.idle_ns, breakdown->scope.steps.count * LOAD_NS,
+                0.01);
+    breakdown_free(breakdown);
     fixture_free(&fixture);
 }
 
@@ -124,6 +141,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_sleep_is_a_wait_and_a_pools_pause_is_no_work),
+        cmocka_unit_test(the_gpus_wait_for_the_pool_goes_to_the_line_that_loads),
         cmocka_unit_test(a_lines_host_time_can_be_scaled_past_the_pool),
         cmocka_unit_test(scaling_a_line_that_sleeps_leaves_its_wait),
         cmocka_unit_test(a_worker_that_another_thread_sets_up_keeps_its_own_time),

@@ -33,7 +33,7 @@ static struct gap gap_awake(const struct gaps *gaps, uint32_t call)
 {
     int64_t start_ns = gaps->starts_ns[call];
 
-    return (struct gap){&gaps->trace->calls.items[call], start_ns, start_ns, start_ns, NONE};
+    return (struct gap){&gaps->trace->calls.items[call], start_ns, start_ns, NONE};
 }
 
 static void leader_note(struct gap *gap, const struct gaps *gaps, const struct wakeup *wakeup)
@@ -46,7 +46,7 @@ static void leader_note(struct gap *gap, const struct gaps *gaps, const struct w
         gap->leader = call_worker(source);
         /* Before its first call, too, the thread waits for what its leader does. */
         if (gap->start_ns == gap->call->start_ns)
-            gap->start_ns = gap->reached_ns = gap->awake_ns = given_ns;
+            gap->start_ns = gap->awake_ns = given_ns;
     }
     gap->awake_ns = MAX(gap->awake_ns, given_ns);
 }
@@ -69,8 +69,7 @@ struct gaps gaps_find(const struct trace *trace)
             if (wakeups.items[wakeup].follows)
                 leader_note(&gap, &gaps, &wakeups.items[wakeup]);
         for (; wait < waits.count && waits.items[wait].call == i; wait++)
-            gap.reached_ns = MAX(gap.reached_ns, waits.items[wait].reached_ns);
-        gap.awake_ns = MAX(gap.awake_ns, gap.reached_ns);
+            gap.awake_ns = MAX(gap.awake_ns, waits.items[wait].reached_ns);
         /* A thread can get two tasks while its leader makes no call. */
         if (gap.leader != NONE)
             *leader = gap.leader;
@@ -103,12 +102,10 @@ struct gap gap_before(const struct gaps *gaps, const struct call *call)
 
 struct gap_part gap_part_at(const struct trace *trace, const struct gap *gap, int64_t time_ns)
 {
-    struct gap_part part = {.start_ns = time_ns, .awaits_gpu = time_ns < gap->reached_ns};
+    struct gap_part part = {.start_ns = time_ns, .asleep = time_ns < gap->awake_ns};
     struct call follower = *gap->call;
 
-    part.end_ns = part.awaits_gpu           ? gap->reached_ns
-                  : time_ns < gap->awake_ns ? gap->awake_ns
-                                            : gap->call->start_ns;
+    part.end_ns = part.asleep ? gap->awake_ns : gap->call->start_ns;
     if (gap->leader != NONE)
         follower.owner = gap->leader;
     part.stack = gap_stack_at(trace, &follower, time_ns, &part.end_ns);

@@ -13,8 +13,7 @@ int64_t *gap_starts_new(const struct trace *trace);
 struct gap {
     const struct call *call;
     int64_t start_ns;
-    int64_t reached_ns; /* until then it waits for the GPU to get to a host function */
-    int64_t awake_ns;   /* the end of all its sleep */
+    int64_t awake_ns; /* the end of its sleep */
     /* For a thread with no steps and no samples, such as one of XLA's pool: the worker that it
      * follows. The time is that worker's, and counts in its gaps too. Else NONE. */
     uint32_t leader;
@@ -37,7 +36,7 @@ struct gap gap_before(const struct gaps *gaps, const struct call *call);
 struct gap_part {
     int64_t start_ns, end_ns;
     uint32_t stack; /* or NONE */
-    bool awaits_gpu;
+    bool asleep;
 };
 
 /* The part of GAP that starts at TIME_NS, before its call. O(log n). */

@@ -26,6 +26,18 @@ static timeset *starved_find(const struct trace *trace, const timeset *time,
     return starved;
 }
 
+/* The calls of no step in the scope's time, such as those of XLA's threads. */
+static bool *calls_beside_new(const struct trace *trace, const struct scope *scope)
+{
+    bool *beside = zeroed_new(trace->calls.count, sizeof *beside);
+
+    array_each (call, &trace->calls)
+        beside[array_index(&trace->calls, call)] =
+            call->step == NONE && scope->processes[trace->threads.items[call->thread].process] &&
+            timeset_within(&scope->time, call->start_ns, call->start_ns + 1);
+    return beside;
+}
+
 static void function_charge(struct breakdown *breakdown, uint32_t index,
                             const struct site_cost *cost)
 {
@@ -101,7 +113,8 @@ void sites_measure(struct breakdown *breakdown, const struct explanation *explan
      * the last has ended is none of theirs. */
     const timeset *time = &breakdown->scope.time;
     timeset *starved = starved_find(trace, time, explanation);
-    struct cost_scope scope = {breakdown->scope.calls,
+    bool *beside = calls_beside_new(trace, &breakdown->scope);
+    struct cost_scope scope = {breakdown->scope.calls, beside,
                                time->count ? time->items[time->count - 1].end_ns : 0, starved};
     struct site_cost *costs = stack_costs_new(trace, &scope);
 
@@ -110,5 +123,6 @@ void sites_measure(struct breakdown *breakdown, const struct explanation *explan
     for (uint32_t i = 0; i < trace->threads.count; i++)
         array_free(&starved[i]);
     free(starved);
+    free(beside);
     free(costs);
 }

@@ -2,6 +2,7 @@
 
 #include "base/number.h"
 #include "model/graph/gaps.h"
+#include "trace/host_functions.h"
 
 /* Absurd times must not overflow a sum, nor the sum of a few sums. */
 static void amount_add(int64_t *sum, int64_t amount)
@@ -19,53 +20,77 @@ void site_cost_add(struct site_cost *sum, const struct site_cost *cost)
     amount_add(&sum->bytes, cost->bytes);
 }
 
-/* Adds to COST the idle time that WORKER caused in this span. Returns the span's time in SCOPE. */
-static int64_t span_charge(struct site_cost *cost, const struct cost_scope *scope, uint32_t worker,
-                           int64_t start_ns, int64_t end_ns)
+struct cost_ledger {
+    const struct trace *trace;
+    const struct cost_scope *scope;
+    struct site_cost *costs;
+    timeset *pending; /* as from pending_times_new() */
+};
+
+static bool call_is_chosen(const struct cost_scope *scope, uint32_t call)
 {
-    end_ns = MAX(MIN(end_ns, scope->until_ns), start_ns);
-    if (scope->starved)
-        amount_add(&cost->idle_ns, timeset_within(&scope->starved[worker], start_ns, end_ns));
-    return end_ns - start_ns;
+    return !scope->calls || scope->calls[call];
 }
 
-static void gap_charge(struct site_cost *costs, const struct trace *trace,
-                       const struct cost_scope *scope, const struct gap *gap)
+static bool call_counts(const struct cost_scope *scope, uint32_t call)
 {
-    gap_each_part (part, trace, gap, gap->start_ns) {
-        struct site_cost *cost = &costs[MIN(part.stack, trace->frames.count)];
-        int64_t time_ns =
-            span_charge(cost, scope, call_worker(gap->call), part.start_ns, part.end_ns);
+    return call_is_chosen(scope, call) || (scope->beside && scope->beside[call]);
+}
 
-        if (gap->leader == NONE)
-            amount_add(part.awaits_gpu ? &cost->wait_ns : &cost->host_ns, time_ns);
+/* Charges STACK with a SPAN of CALL's worker, which spent it waiting for the GPU or working. Only a
+ * thread's OWN time counts as the host's. */
+static void span_charge(const struct cost_ledger *ledger, const struct call *call,
+                        struct gap_part span, bool waits, bool own)
+{
+    const struct trace *trace = ledger->trace;
+    const struct cost_scope *scope = ledger->scope;
+    int64_t start_ns = span.start_ns, end_ns = MAX(MIN(span.end_ns, scope->until_ns), start_ns);
+    struct site_cost cost = {0};
+
+    if (scope->starved)
+        cost.idle_ns = timeset_within(&scope->starved[call_worker(call)], start_ns, end_ns);
+    if (own) {
+        /* A thread that seems to sleep until its own upload has run is still preparing that. */
+        if (span.asleep && ledger->pending)
+            cost.wait_ns = timeset_within(
+                &ledger->pending[trace->threads.items[call->thread].process], start_ns, end_ns);
+        else if (waits)
+            cost.wait_ns = end_ns - start_ns;
+        cost.host_ns = end_ns - start_ns - cost.wait_ns;
     }
+    site_cost_add(&ledger->costs[MIN(span.stack, trace->frames.count)], &cost);
 }
 
 struct site_cost *stack_costs_new(const struct trace *trace, const struct cost_scope *scope)
 {
-    const bool *chosen = scope->calls;
     uint32_t unknown = trace->frames.count;
     struct site_cost *costs = zeroed_new((size_t)unknown + 1, sizeof *costs);
+    struct cost_ledger ledger = {trace, scope, costs, pending_times_new(trace)};
     struct gaps gaps = gaps_find(trace);
 
     array_each (call, &trace->calls) {
-        if (chosen && !chosen[array_index(&trace->calls, call)])
+        uint32_t index = array_index(&trace->calls, call);
+
+        if (!call_counts(scope, index))
             continue;
 
         struct gap gap = gap_before(&gaps, call);
-        struct site_cost *cost = &costs[MIN(call->stack, unknown)];
-        bool waits = call_waits(call) || call->flags & (CALL_BLOCKS | CALL_DRAINS);
+        bool chosen = call_is_chosen(scope, index);
 
-        gap_charge(costs, trace, scope, &gap);
-        amount_add(waits ? &cost->wait_ns : &cost->host_ns,
-                   span_charge(cost, scope, call_worker(call), call->start_ns, call->end_ns));
+        gap_each_part (part, trace, &gap, gap.start_ns)
+            span_charge(&ledger, call, part, false, chosen && gap.leader == NONE);
+        span_charge(&ledger, call,
+                    (struct gap_part){call->start_ns, call->end_ns, call->stack, false},
+                    call_waits(call) || call->flags & (CALL_BLOCKS | CALL_DRAINS), chosen);
     }
     array_each (op, &trace->ops) {
-        if (op->call != NONE && (!chosen || chosen[op->call]))
+        if (op->call != NONE && call_counts(scope, op->call))
             site_cost_add(&costs[MIN(op_stack(trace, op), unknown)],
                           &(struct site_cost){.count = 1, .gpu_ns = op->end_ns - op->start_ns});
     }
+    for (uint32_t i = 0; ledger.pending && i < trace->processes.count; i++)
+        array_free(&ledger.pending[i]);
+    free(ledger.pending);
     gaps_free(&gaps);
     return costs;
 }

@@ -19,6 +19,7 @@ void site_cost_add(struct site_cost *sum, const struct site_cost *cost);
 /* What to count. */
 struct cost_scope {
     const bool *calls;      /* with their ops and the gaps before them; NULL for all */
+    const bool *beside;     /* others, whose ops and idle time count, but not their host time */
     int64_t until_ns;       /* later host time is left out */
     const timeset *starved; /* for each thread, when a GPU waited for it; or NULL */
 };
