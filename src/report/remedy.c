@@ -47,8 +47,8 @@ static const struct {
                   "counted here.",
                   "Unsafe if the host touches the buffer before the copy ends, as the call no "
                   "longer waits for that."},
-    [IDEA_FASTER_HOST] = {"Do less between launches: fuse ops with torch.compile, use "
-                          "torch.inference_mode(), and move data loading to other processes.",
+    [IDEA_FASTER_HOST] = {"Do less between launches, and move data loading to other processes. In "
+                          "PyTorch, fuse ops with torch.compile and use torch.inference_mode().",
                           NULL},
     [IDEA_FASTER_RANGE] = {"Do less on the CPU there, or do it ahead of time in another thread or "
                            "process; for a DataLoader, raise num_workers.",

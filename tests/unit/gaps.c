@@ -1,5 +1,6 @@
 /* Whose time a gap is, in a loop like JAX's: it loads a batch, has a pool's thread upload that,
  * launches a kernel, and sleeps until a host function tells it that the kernel is done. */
+#include "model/analysis/advise/site_hotspots.h"
 #include "model/analysis/breakdown/breakdown.h"
 #include "support/simulation.h"
 
@@ -91,6 +92,22 @@ static void the_gpus_wait_for_the_pool_goes_to_the_line_that_loads(void **state)
     fixture_free(&fixture);
 }
 
+static void advice_looks_at_the_line_that_loads(void **state)
+{
+    struct fixture fixture = loop_sketch();
+    struct site *sites = sites_find(fixture.trace);
+    struct site_table loader = {0}, others = {0};
+
+    (void)state;
+    long_gaps_by_site(&loader, &others, fixture.trace, sites);
+    require(others.rows.count);
+    assert_int_equal(others.rows.items->site.frame, LOADS);
+    site_table_free(&loader);
+    site_table_free(&others);
+    free(sites);
+    fixture_free(&fixture);
+}
+
 static void a_lines_host_time_can_be_scaled_past_the_pool(void **state)
 {
     struct fixture fixture = loop_sketch();
@@ -142,6 +159,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_sleep_is_a_wait_and_a_pools_pause_is_no_work),
         cmocka_unit_test(the_gpus_wait_for_the_pool_goes_to_the_line_that_loads),
+        cmocka_unit_test(advice_looks_at_the_line_that_loads),
         cmocka_unit_test(a_lines_host_time_can_be_scaled_past_the_pool),
         cmocka_unit_test(scaling_a_line_that_sleeps_leaves_its_wait),
         cmocka_unit_test(a_worker_that_another_thread_sets_up_keeps_its_own_time),

@@ -1,9 +1,9 @@
 #include "model/graph/gaps.h"
 
 #include "base/number.h"
-#include "base/timeset.h"
 #include "model/graph/build/host_function_waits.h"
 #include "model/graph/build/wakeups.h"
+#include "trace/host_functions.h"
 #include "trace/samples.h"
 
 int64_t *gap_starts_new(const struct trace *trace)
@@ -33,7 +33,7 @@ static struct gap gap_awake(const struct gaps *gaps, uint32_t call)
 {
     int64_t start_ns = gaps->starts_ns[call];
 
-    return (struct gap){&gaps->trace->calls.items[call], start_ns, start_ns, NONE};
+    return (struct gap){&gaps->trace->calls.items[call], start_ns, start_ns, NONE, false};
 }
 
 static void leader_note(struct gap *gap, const struct gaps *gaps, const struct wakeup *wakeup)
@@ -49,6 +49,7 @@ static void leader_note(struct gap *gap, const struct gaps *gaps, const struct w
             gap->start_ns = gap->awake_ns = given_ns;
     }
     gap->awake_ns = MAX(gap->awake_ns, given_ns);
+    gap->woken = true;
 }
 
 struct gaps gaps_find(const struct trace *trace)
@@ -78,6 +79,7 @@ struct gaps gaps_find(const struct trace *trace)
         if (gap.awake_ns > gap.start_ns || gap.leader != NONE)
             array_push(&gaps.sleeps, gap);
     }
+    gaps.pending = waits.count ? pending_times_new(trace) : NULL;
     free(leaders);
     array_free(&wakeups);
     array_free(&waits);
@@ -86,6 +88,9 @@ struct gaps gaps_find(const struct trace *trace)
 
 void gaps_free(struct gaps *gaps)
 {
+    for (uint32_t i = 0; gaps->pending && i < gaps->trace->processes.count; i++)
+        array_free(&gaps->pending[i]);
+    free(gaps->pending);
     free(gaps->starts_ns);
     array_free(&gaps->sleeps);
 }
@@ -100,12 +105,23 @@ struct gap gap_before(const struct gaps *gaps, const struct call *call)
                : gap_awake(gaps, array_index(&gaps->trace->calls, call));
 }
 
+int64_t gap_sleep_ns(const struct gaps *gaps, const struct gap *gap, int64_t start_ns,
+                     int64_t end_ns)
+{
+    uint32_t process = gaps->trace->threads.items[gap->call->thread].process;
+
+    end_ns = MIN(end_ns, gap->awake_ns);
+    if (end_ns <= start_ns)
+        return 0;
+    return gap->woken ? end_ns - start_ns
+                      : timeset_within(&gaps->pending[process], start_ns, end_ns);
+}
+
 struct gap_part gap_part_at(const struct trace *trace, const struct gap *gap, int64_t time_ns)
 {
-    struct gap_part part = {.start_ns = time_ns, .asleep = time_ns < gap->awake_ns};
+    struct gap_part part = {.start_ns = time_ns, .end_ns = gap->call->start_ns};
     struct call follower = *gap->call;
 
-    part.end_ns = part.asleep ? gap->awake_ns : gap->call->start_ns;
     if (gap->leader != NONE)
         follower.owner = gap->leader;
     part.stack = gap_stack_at(trace, &follower, time_ns, &part.end_ns);

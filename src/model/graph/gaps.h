@@ -5,6 +5,7 @@
  * out. The graph has a wait in its place, and takes only the rest for the host's work. */
 #pragma once
 
+#include "base/timeset.h"
 #include "trace/trace.h"
 
 /* For each call, the start of that time, for the caller to free. O(n). */
@@ -17,12 +18,14 @@ struct gap {
     /* For a thread with no steps and no samples, such as one of XLA's pool: the worker that it
      * follows. The time is that worker's, and counts in its gaps too. Else NONE. */
     uint32_t leader;
+    bool woken; /* by another thread, which had work for it */
 };
 
 struct gaps {
     const struct trace *trace;
     int64_t *starts_ns;
     ARRAY(struct gap) sleeps; /* those that have one or a leader, in the order of their calls */
+    timeset *pending;         /* as from pending_times_new() */
 };
 
 /* TRACE must outlive the result. O(n log n). */
@@ -32,11 +35,15 @@ void gaps_free(struct gaps *gaps);
 
 struct gap gap_before(const struct gaps *gaps, const struct call *call);
 
-/* A part of a gap in which the host was in one stack, and either slept or did not. */
+/* The part of the time from START_NS to END_NS in GAP that its thread really slept. A thread that
+ * seems to sleep until its own upload has run is still preparing that. O(log n). */
+int64_t gap_sleep_ns(const struct gaps *gaps, const struct gap *gap, int64_t start_ns,
+                     int64_t end_ns);
+
+/* A part of a gap in which the host was in one stack. */
 struct gap_part {
     int64_t start_ns, end_ns;
     uint32_t stack; /* or NONE */
-    bool asleep;
 };
 
 /* The part of GAP that starts at TIME_NS, before its call. O(log n). */

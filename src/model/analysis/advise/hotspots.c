@@ -120,15 +120,19 @@ hotspot_array hotspots_of_host(const struct trace *trace, const struct range_gro
     array_each (call, &trace->calls) {
         if (!step_matters(trace, call->step))
             continue;
-        for (int64_t from_ns = gap_before(&gaps, call).awake_ns, until_ns; from_ns < call->start_ns;
+
+        struct gap gap = gap_before(&gaps, call);
+
+        for (int64_t from_ns = gap.start_ns, until_ns; from_ns < call->start_ns;
              from_ns = until_ns) {
             until_ns = call->start_ns;
 
             uint32_t place = place_at(&lookup, call, from_ns, &until_ns);
+            int64_t work_ns = until_ns - from_ns - gap_sleep_ns(&gaps, &gap, from_ns, until_ns);
 
-            if (place != NONE)
+            if (place != NONE && work_ns)
                 hotspot_at(&table, NONE, place)->time_ns +=
-                    (double)(until_ns - from_ns) * step_weight(trace, call->step);
+                    (double)work_ns * step_weight(trace, call->step);
         }
     }
     lookup_close(&lookup);

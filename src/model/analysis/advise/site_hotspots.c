@@ -32,19 +32,21 @@ void long_gaps_by_site(struct site_table *loader, struct site_table *others,
     array_each (call, &trace->calls) {
         struct gap gap = gap_before(&gaps, call);
 
-        if (call->start_ns - gap.awake_ns <= SHORT_GAP_NS || gap.leader != NONE ||
+        if (call->start_ns - gap.start_ns <= SHORT_GAP_NS || gap.leader != NONE ||
             !step_matters(trace, call->step))
             continue;
-        gap_each_part (part, trace, &gap, gap.awake_ns) {
+        gap_each_part (part, trace, &gap, gap.start_ns) {
+            int64_t work_ns =
+                part.end_ns - part.start_ns - gap_sleep_ns(&gaps, &gap, part.start_ns, part.end_ns);
             uint32_t stack = part.stack;
             bool loads = stack != NONE && loader_frames[stack] != NONE;
             struct site site =
                 site_line(trace, site_of(sites, loads ? loader_frames[stack] : stack));
 
-            if (site.frame != NONE)
-                site_table_add(loads ? loader : others, site, NONE,
-                               &(struct site_cost){.host_ns = (part.end_ns - part.start_ns) *
-                                                              step_weight(trace, call->step)});
+            if (site.frame != NONE && work_ns)
+                site_table_add(
+                    loads ? loader : others, site, NONE,
+                    &(struct site_cost){.host_ns = work_ns * step_weight(trace, call->step)});
         }
     }
     site_table_close(loader, cost_in_all_ns);

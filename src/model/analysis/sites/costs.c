@@ -2,7 +2,6 @@
 
 #include "base/number.h"
 #include "model/graph/gaps.h"
-#include "trace/host_functions.h"
 
 /* Absurd times must not overflow a sum, nor the sum of a few sums. */
 static void amount_add(int64_t *sum, int64_t amount)
@@ -20,13 +19,6 @@ void site_cost_add(struct site_cost *sum, const struct site_cost *cost)
     amount_add(&sum->bytes, cost->bytes);
 }
 
-struct cost_ledger {
-    const struct trace *trace;
-    const struct cost_scope *scope;
-    struct site_cost *costs;
-    timeset *pending; /* as from pending_times_new() */
-};
-
 static bool call_is_chosen(const struct cost_scope *scope, uint32_t call)
 {
     return !scope->calls || scope->calls[call];
@@ -37,60 +29,58 @@ static bool call_counts(const struct cost_scope *scope, uint32_t call)
     return call_is_chosen(scope, call) || (scope->beside && scope->beside[call]);
 }
 
-/* Charges STACK with a SPAN of CALL's worker, which spent it waiting for the GPU or working. Only a
- * thread's OWN time counts as the host's. */
-static void span_charge(const struct cost_ledger *ledger, const struct call *call,
-                        struct gap_part span, bool waits, bool own)
+/* Adds to COST the idle time that CALL's worker caused in this span. Returns the span's end in
+ * SCOPE. */
+static int64_t idle_charge(struct site_cost *cost, const struct cost_scope *scope,
+                           const struct call *call, int64_t start_ns, int64_t end_ns)
 {
-    const struct trace *trace = ledger->trace;
-    const struct cost_scope *scope = ledger->scope;
-    int64_t start_ns = span.start_ns, end_ns = MAX(MIN(span.end_ns, scope->until_ns), start_ns);
-    struct site_cost cost = {0};
-
+    end_ns = MAX(MIN(end_ns, scope->until_ns), start_ns);
     if (scope->starved)
-        cost.idle_ns = timeset_within(&scope->starved[call_worker(call)], start_ns, end_ns);
-    if (own) {
-        /* A thread that seems to sleep until its own upload has run is still preparing that. */
-        if (span.asleep && ledger->pending)
-            cost.wait_ns = timeset_within(
-                &ledger->pending[trace->threads.items[call->thread].process], start_ns, end_ns);
-        else if (waits)
-            cost.wait_ns = end_ns - start_ns;
-        cost.host_ns = end_ns - start_ns - cost.wait_ns;
+        amount_add(&cost->idle_ns,
+                   timeset_within(&scope->starved[call_worker(call)], start_ns, end_ns));
+    return end_ns;
+}
+
+/* Charges CALL and its gap; their host time only if it is CHOSEN. */
+static void call_charge(struct site_cost *costs, const struct gaps *gaps,
+                        const struct cost_scope *scope, const struct call *call, bool chosen)
+{
+    uint32_t unknown = gaps->trace->frames.count;
+    struct gap gap = gap_before(gaps, call);
+
+    gap_each_part (part, gaps->trace, &gap, gap.start_ns) {
+        struct site_cost *cost = &costs[MIN(part.stack, unknown)];
+        int64_t end_ns = idle_charge(cost, scope, call, part.start_ns, part.end_ns);
+        int64_t sleep_ns = gap_sleep_ns(gaps, &gap, part.start_ns, end_ns);
+
+        if (chosen && gap.leader == NONE) {
+            amount_add(&cost->wait_ns, sleep_ns);
+            amount_add(&cost->host_ns, end_ns - part.start_ns - sleep_ns);
+        }
     }
-    site_cost_add(&ledger->costs[MIN(span.stack, trace->frames.count)], &cost);
+
+    struct site_cost *cost = &costs[MIN(call->stack, unknown)];
+    int64_t end_ns = idle_charge(cost, scope, call, call->start_ns, call->end_ns);
+    bool waits = call_waits(call) || call->flags & (CALL_BLOCKS | CALL_DRAINS);
+
+    if (chosen)
+        amount_add(waits ? &cost->wait_ns : &cost->host_ns, end_ns - call->start_ns);
 }
 
 struct site_cost *stack_costs_new(const struct trace *trace, const struct cost_scope *scope)
 {
     uint32_t unknown = trace->frames.count;
     struct site_cost *costs = zeroed_new((size_t)unknown + 1, sizeof *costs);
-    struct cost_ledger ledger = {trace, scope, costs, pending_times_new(trace)};
     struct gaps gaps = gaps_find(trace);
 
-    array_each (call, &trace->calls) {
-        uint32_t index = array_index(&trace->calls, call);
-
-        if (!call_counts(scope, index))
-            continue;
-
-        struct gap gap = gap_before(&gaps, call);
-        bool chosen = call_is_chosen(scope, index);
-
-        gap_each_part (part, trace, &gap, gap.start_ns)
-            span_charge(&ledger, call, part, false, chosen && gap.leader == NONE);
-        span_charge(&ledger, call,
-                    (struct gap_part){call->start_ns, call->end_ns, call->stack, false},
-                    call_waits(call) || call->flags & (CALL_BLOCKS | CALL_DRAINS), chosen);
-    }
+    for (uint32_t i = 0; i < trace->calls.count; i++)
+        if (call_counts(scope, i))
+            call_charge(costs, &gaps, scope, &trace->calls.items[i], call_is_chosen(scope, i));
     array_each (op, &trace->ops) {
         if (op->call != NONE && call_counts(scope, op->call))
             site_cost_add(&costs[MIN(op_stack(trace, op), unknown)],
                           &(struct site_cost){.count = 1, .gpu_ns = op->end_ns - op->start_ns});
     }
-    for (uint32_t i = 0; ledger.pending && i < trace->processes.count; i++)
-        array_free(&ledger.pending[i]);
-    free(ledger.pending);
     gaps_free(&gaps);
     return costs;
 }

@@ -9,7 +9,7 @@ struct site_cost {
     int64_t count;   /* of ops; or of blocking calls, in a list of those */
     int64_t gpu_ns;  /* the sum of those ops' durations */
     int64_t host_ns; /* between calls, and in those that do not wait for the GPU */
-    int64_t wait_ns; /* in those that do, and asleep until a host function has run */
+    int64_t wait_ns; /* in those that do, and asleep between calls */
     int64_t idle_ns; /* of that host time, while a GPU waited for the same worker */
     int64_t bytes;   /* of copies */
 };
