@@ -111,10 +111,11 @@ static void advice_looks_at_the_line_that_loads(void **state)
 static void a_lines_host_time_can_be_scaled_past_the_pool(void **state)
 {
     struct fixture fixture = loop_sketch();
+    struct outcome removed = outcome_of(&fixture, "--scale host&at:train.py:1=0");
 
     (void)state;
-    assert_near(outcome_of(&fixture, "--scale host&at:train.py:1=0").summary.step_ns, 1320 * US,
-                0.03);
+    assert_near(removed.summary.step_ns, 1320 * US, 0.03);
+    assert_true(removed.step_speedup_low > 1.5);
     assert_near(outcome_of(&fixture, "--scale host&at:train.py:1=2").summary.step_ns, 7320 * US,
                 0.03);
     fixture_free(&fixture);

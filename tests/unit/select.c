@@ -116,7 +116,8 @@ static void a_range_can_name_its_calls(void **state)
     struct selection selection;
     struct error err = {0};
 
-    require_ok(!selection_find_calls(&selection, *state, "range:logging", &err), &err);
+    require_ok(!selection_find_as(&selection, *state, "range:logging", true, PAUSES_LIKELY, &err),
+               &err);
     assert_memory_equal(selection.calls, ((bool[]){0, 0, 0, 0, 1, 0}), 6);
     selection_free(&selection);
     assert_refused(*state, "range:logging", "add &host");

@@ -52,7 +52,7 @@ static void leader_note(struct gap *gap, const struct gaps *gaps, const struct w
     gap->woken = true;
 }
 
-struct gaps gaps_find(const struct trace *trace)
+struct gaps gaps_find(const struct trace *trace, enum pause_reading reading)
 {
     struct gaps gaps = {.trace = trace, .starts_ns = gap_starts_new(trace)};
     wakeup_array wakeups = {0};
@@ -61,7 +61,8 @@ struct gaps gaps_find(const struct trace *trace)
     uint32_t wakeup = 0, wait = 0;
 
     wakeups_find(&wakeups, trace);
-    host_function_waits_find(&waits, trace, PAUSES_LIKELY);
+    if (reading != PAUSES_AWAKE)
+        host_function_waits_find(&waits, trace, reading);
     for (uint32_t i = 0; (wakeups.count || waits.count) && i < trace->calls.count; i++) {
         struct gap gap = gap_awake(&gaps, i);
         uint32_t *leader = &leaders[gap.call->thread];
@@ -133,10 +134,11 @@ float gap_share(const struct gap *gap, int64_t time_ns)
     return (float)((double)time_ns / (double)MAX(gap->call->start_ns - gap->awake_ns, 1));
 }
 
-float *gap_shares_new(const struct trace *trace, const index_array *ranges)
+float *gap_shares_new(const struct trace *trace, const index_array *ranges,
+                      enum pause_reading reading)
 {
     timeset *covered = zeroed_new(trace->threads.count, sizeof *covered);
-    struct gaps gaps = gaps_find(trace);
+    struct gaps gaps = gaps_find(trace, reading);
     float *shares = zeroed_new(trace->calls.count, sizeof *shares);
 
     array_each (index, ranges) {

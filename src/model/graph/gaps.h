@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/timeset.h"
+#include "model/graph/pause_reading.h"
 #include "trace/trace.h"
 
 /* For each call, the start of that time, for the caller to free. O(n). */
@@ -29,7 +30,7 @@ struct gaps {
 };
 
 /* TRACE must outlive the result. O(n log n). */
-struct gaps gaps_find(const struct trace *trace);
+struct gaps gaps_find(const struct trace *trace, enum pause_reading reading);
 
 void gaps_free(struct gaps *gaps);
 
@@ -61,4 +62,5 @@ float gap_share(const struct gap *gap, int64_t time_ns);
 /* For each call, the share of its gap's work which lies in RANGES of its thread, or of that
  * thread's owner or leader. RANGES are annotations, in their order. The caller frees the result.
  * O(n log n). */
-float *gap_shares_new(const struct trace *trace, const index_array *ranges);
+float *gap_shares_new(const struct trace *trace, const index_array *ranges,
+                      enum pause_reading reading);

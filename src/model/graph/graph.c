@@ -36,6 +36,7 @@ struct graph *graph_copy(const struct graph *graph)
     copy->gil_handover_ns = graph->gil_handover_ns;
     copy->rewired = graph->rewired;
     copy->gil_guessed = graph->gil_guessed;
+    copy->reading = graph->reading;
     return copy;
 }
 

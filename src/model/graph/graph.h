@@ -17,6 +17,7 @@
  * streams serve only launches on that one. The host pays the gap and the cost of GRAPH_BEGIN. */
 #pragma once
 
+#include "model/graph/pause_reading.h"
 #include <assert.h>
 
 #include "base/cpu_contention.h"
@@ -126,14 +127,7 @@ struct graph {
     /* From one thread's release of the GIL until another can run with it, on a typical host. */
     int64_t gil_handover_ns;
     bool gil_guessed; /* it has locked commands, and the trace does not say what holds the GIL */
-};
-
-/* A thread that sleeps until a host function has run shows only a pause, as one that works does. */
-enum pause_reading {
-    PAUSES_LIKELY,  /* it sleeps where the times suggest that */
-    PAUSES_AWAKE,   /* it works all the time, and then waits only where the times prove that */
-    PAUSES_ASLEEP,  /* it sleeps wherever it may have */
-    PAUSES_IGNORED, /* it never waits, so the graph has only the order that the calls state */
+    enum pause_reading reading;
 };
 
 /* The graph of TRACE as recorded: tasks have their recorded durations, each op has one task, and

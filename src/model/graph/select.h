@@ -1,6 +1,7 @@
 /* Selectors: the words by which users name ops, calls and gaps. doc/changes.md has the grammar. */
 #pragma once
 
+#include "model/graph/pause_reading.h"
 #include "trace/trace.h"
 
 /* What a selector matched in one trace. */
@@ -24,10 +25,10 @@ struct selection {
 int selection_find(struct selection *selection, const struct trace *trace, const char *selector,
                    struct error *err);
 
-/* The same, but the result is always calls: those in a range, on a stream, or that launched a
- * matching op. */
-int selection_find_calls(struct selection *selection, const struct trace *trace,
-                         const char *selector, struct error *err);
+/* The same, for gaps as READING has them. With WANTS_CALLS the result is always calls: those in a
+ * range, on a stream, or that launched a matching op. */
+int selection_find_as(struct selection *selection, const struct trace *trace, const char *selector,
+                      bool wants_calls, enum pause_reading reading, struct error *err);
 
 void selection_free(struct selection *selection);
 

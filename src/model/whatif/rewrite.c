@@ -52,8 +52,8 @@ void rewrite_count_matches(struct rewrite *rewrite)
 int rewrite_select(struct rewrite *rewrite, const struct change *change, bool as_calls)
 {
     selection_free(&rewrite->selection);
-    if ((as_calls ? selection_find_calls : selection_find)(&rewrite->selection, rewrite->trace,
-                                                           change->selector, rewrite->err))
+    if (selection_find_as(&rewrite->selection, rewrite->trace, change->selector, as_calls,
+                          rewrite->graph->reading, rewrite->err))
         return -1;
     rewrite_count_matches(rewrite);
     return 0;

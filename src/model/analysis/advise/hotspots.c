@@ -113,7 +113,7 @@ static uint32_t place_at(const struct range_lookup *lookup, const struct call *c
 hotspot_array hotspots_of_host(const struct trace *trace, const struct range_group *groups)
 {
     struct hotspot_table table = {0};
-    struct gaps gaps = gaps_find(trace);
+    struct gaps gaps = gaps_find(trace, PAUSES_LIKELY);
     struct range_lookup lookup;
 
     lookup_open(&lookup, trace, groups, 1);

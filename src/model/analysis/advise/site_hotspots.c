@@ -27,7 +27,7 @@ void long_gaps_by_site(struct site_table *loader, struct site_table *others,
                        const struct trace *trace, const struct site *sites)
 {
     uint32_t *loader_frames = loader_frames_find(trace);
-    struct gaps gaps = gaps_find(trace);
+    struct gaps gaps = gaps_find(trace, PAUSES_LIKELY);
 
     array_each (call, &trace->calls) {
         struct gap gap = gap_before(&gaps, call);

@@ -71,7 +71,7 @@ struct site_cost *stack_costs_new(const struct trace *trace, const struct cost_s
 {
     uint32_t unknown = trace->frames.count;
     struct site_cost *costs = zeroed_new((size_t)unknown + 1, sizeof *costs);
-    struct gaps gaps = gaps_find(trace);
+    struct gaps gaps = gaps_find(trace, PAUSES_LIKELY);
 
     for (uint32_t i = 0; i < trace->calls.count; i++)
         if (call_counts(scope, i))

@@ -25,7 +25,6 @@ struct graph_builder {
     struct graph *graph;
     struct graph_sources sources;
     wakeup_array wakeups;
-    enum pause_reading reading;
     host_function_wait_array function_waits;
     uint32_t next_legacy, next_inferred, next_wakeup, next_function_wait;
     struct host_time *times;
@@ -100,7 +99,7 @@ static void host_functions_await(struct graph_builder *builder, const struct com
             command_implicit(beside, COMMAND_EVENT_SYNC, NONE, builder->events[wait->function]);
         int64_t pause_ns = gap_take(builder, beside->thread, wait->reached_ns);
 
-        sync.gap_ns = builder->reading == PAUSES_AWAKE ? pause_ns : 0;
+        sync.gap_ns = builder->graph->reading == PAUSES_AWAKE ? pause_ns : 0;
         sync.flags |= COMMAND_WOKEN;
         emit(builder, sync);
     }
@@ -425,7 +424,7 @@ static void builder_prepare(struct graph_builder *builder)
     legacy_waits_find(&sources->legacy, trace);
     inferred_launches_find(&sources->inferred, trace);
     wakeups_find(&builder->wakeups, trace);
-    host_function_waits_find(&builder->function_waits, trace, builder->reading);
+    host_function_waits_find(&builder->function_waits, trace, builder->graph->reading);
     builder->graph->origin_ns = MIN(first_call_ns, first_op_ns);
     for (size_t i = 0; i < thread_count; i++)
         builder->free_ns[i] = builder->graph->origin_ns;
@@ -493,8 +492,9 @@ struct graph *graph_build_as(const struct trace *trace, enum pause_reading readi
                              struct warnings *warnings, struct error *err)
 {
     struct graph *graph = graph_new(trace);
-    struct graph_builder builder = {.graph = graph, .sources.trace = trace, .reading = reading};
+    struct graph_builder builder = {.graph = graph, .sources.trace = trace};
 
+    graph->reading = reading;
     builder_prepare(&builder);
     for (uint32_t i = 0; i < trace->calls.count; i++)
         call_visit(&builder, i);

@@ -17,8 +17,9 @@ struct selector_search {
     bool wants_calls;
     bool *ops, *calls; /* what no term has filtered out */
     float *gap_shares; /* as in the selection */
-    bool *stacks;      /* for each frame: no term has filtered its stack out */
-    bool *scratch;     /* room for each name, stream, op or call */
+    enum pause_reading reading;
+    bool *stacks;  /* for each frame: no term has filtered its stack out */
+    bool *scratch; /* room for each name, stream, op or call */
     size_t scratch_size;
     struct error *err;
 };
@@ -109,7 +110,7 @@ static bool names_time_in_code(const struct terms *terms)
 /* Of several range terms, the one that covers least of a gap is the innermost. */
 static void gaps_narrow(struct selector_search *search, const index_array *ranges)
 {
-    float *shares = gap_shares_new(search->trace, ranges);
+    float *shares = gap_shares_new(search->trace, ranges, search->reading);
 
     for (uint32_t i = 0; i < search->trace->calls.count; i++)
         search->gap_shares[i] = MIN(search->gap_shares[i], shares[i]);
@@ -250,7 +251,7 @@ static void stacks_apply(struct selector_search *search)
             stack_is_left(search, op->stack) ||
             (op->call != NONE && stack_is_left(search, trace->calls.items[op->call].stack));
     if (search->gap_shares)
-        gap_shares_in_stacks(search->gap_shares, trace, search->stacks);
+        gap_shares_in_stacks(search->gap_shares, trace, search->stacks, search->reading);
 }
 
 static bool terms_pick_ops(const struct terms *terms)
@@ -393,8 +394,8 @@ static bool terms_name_host(const struct terms *terms)
     return terms->has[TERM_CALL] || terms->has[TERM_HOST];
 }
 
-static int selection_search(struct selection *selection, const struct trace *trace,
-                            const char *selector, bool wants_calls, struct error *err)
+int selection_find_as(struct selection *selection, const struct trace *trace, const char *selector,
+                      bool wants_calls, enum pause_reading reading, struct error *err)
 {
     size_t scratch_size = (size_t)names_count(&trace->names) + trace->streams.count +
                           trace->ops.count + trace->calls.count;
@@ -405,6 +406,7 @@ static int selection_search(struct selection *selection, const struct trace *tra
         .stacks = zeroed_new(trace->frames.count, sizeof(bool)),
         .scratch = zeroed_new(scratch_size, sizeof(bool)),
         .scratch_size = scratch_size,
+        .reading = reading,
         .err = err,
     };
     int rc = terms_parse(&search.terms, selector, err);
@@ -424,13 +426,7 @@ static int selection_search(struct selection *selection, const struct trace *tra
 int selection_find(struct selection *selection, const struct trace *trace, const char *selector,
                    struct error *err)
 {
-    return selection_search(selection, trace, selector, false, err);
-}
-
-int selection_find_calls(struct selection *selection, const struct trace *trace,
-                         const char *selector, struct error *err)
-{
-    return selection_search(selection, trace, selector, true, err);
+    return selection_find_as(selection, trace, selector, false, PAUSES_LIKELY, err);
 }
 
 void selection_free(struct selection *selection)

@@ -42,9 +42,10 @@ bool stacks_filter(bool *stacks, const struct trace *trace, const struct term *t
     return any;
 }
 
-void gap_shares_in_stacks(float *shares, const struct trace *trace, const bool *stacks)
+void gap_shares_in_stacks(float *shares, const struct trace *trace, const bool *stacks,
+                          enum pause_reading reading)
 {
-    struct gaps gaps = gaps_find(trace);
+    struct gaps gaps = gaps_find(trace, reading);
 
     for (uint32_t i = 0; i < trace->calls.count; i++) {
         struct gap gap = gap_before(&gaps, &trace->calls.items[i]);

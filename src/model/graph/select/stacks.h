@@ -1,6 +1,7 @@
 /* The terms at:, func: and operator:, which ask what is in a stack. */
 #pragma once
 
+#include "model/graph/pause_reading.h"
 #include "model/graph/select/terms.h"
 
 static inline bool term_is_of_stacks(enum term_kind kind)
@@ -13,7 +14,8 @@ static inline bool term_is_of_stacks(enum term_kind kind)
 bool stacks_filter(bool *stacks, const struct trace *trace, const struct term *term);
 
 /* Lowers each call's place in SHARES to the share of its gap that is spent in STACKS. */
-void gap_shares_in_stacks(float *shares, const struct trace *trace, const bool *stacks);
+void gap_shares_in_stacks(float *shares, const struct trace *trace, const bool *stacks,
+                          enum pause_reading reading);
 
 /* For each call, whether it is one of the LAUNCHES in STACKS at which its worker enters them: it
  * comes to their first line, from another line or from outside. The caller frees the result. */
