@@ -52,7 +52,7 @@ static struct fixture loop_sketch(void)
         sketch.now_ns += 2 * US;
         sketch.thread = 0;
         sketch_wait(&sketch, 0, uploaded);
-        sketch_kernel(&sketch, 0, "train", 1, KERNEL_NS + i % 2 * 400 * US);
+        sketch_kernel(&sketch, 0, "train", 1, KERNEL_NS + i % 2 * (400 * US));
         sketch_call(&sketch, "cudaLaunchHostFunc", 0, NONE);
         spend(&sketch, WAITS, sketch.stream_ready_ns.items[0] + WAKE_NS);
         sketch_range(&sketch, "step", start_ns);
@@ -70,7 +70,7 @@ static void a_sleep_is_a_wait_and_a_pools_pause_is_no_work(void **state)
 
     (void)state;
     assert_near(costs[LOADS].host_ns, (STEPS - 1) * LOAD_NS, 0.01);
-    assert_near(costs[WAITS].wait_ns, (STEPS - 1) * 1200 * US, 0.02);
+    assert_near(costs[WAITS].wait_ns, (STEPS - 1) * (1200 * US), 0.02);
     assert_near(costs[WAITS].host_ns, (STEPS - 1) * WAKE_NS, 0.1);
     assert_int_equal(costs[LINES].host_ns, 0);
     free(costs);
