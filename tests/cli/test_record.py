@@ -260,10 +260,11 @@ def test_a_program_that_starts_cuda_and_launches_nothing(recorder):
     assert "no trace" in recorder.scene("idle").stderr
 
 
-def test_another_user_of_cupti(fake):
+def test_another_user_of_cupti(fake, tmp_path):
     assert "another tool" in fake.scene("steps", env={"FAKE_CUPTI": "taken"}, status=3).stderr
     assert "jax.profiler" in fake.scene("steps", env={"FAKE_CUPTI": "stolen"}, status=3).stderr
-    assert "another tool" in fake.record(WEIR, "record", "-o", "/tmp/x", "true", status=2).stderr
+    nested = fake.record(WEIR, "record", "-o", tmp_path / "inner.sqlite", "true", status=2)
+    assert "another tool" in nested.stderr
 
 
 def test_dropped_records_are_counted(fake):
