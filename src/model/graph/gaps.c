@@ -61,7 +61,7 @@ struct gaps gaps_find(const struct trace *trace, enum pause_reading reading)
     uint32_t wakeup = 0, wait = 0;
 
     wakeups_find(&wakeups, trace);
-    if (reading != PAUSES_AWAKE)
+    if (reading != PAUSES_AWAKE) /* its graph keeps each pause whole, also before a wait */
         host_function_waits_find(&waits, trace, reading);
     for (uint32_t i = 0; (wakeups.count || waits.count) && i < trace->calls.count; i++) {
         struct gap gap = gap_awake(&gaps, i);
@@ -106,16 +106,15 @@ struct gap gap_before(const struct gaps *gaps, const struct call *call)
                : gap_awake(gaps, array_index(&gaps->trace->calls, call));
 }
 
-int64_t gap_sleep_ns(const struct gaps *gaps, const struct gap *gap, int64_t start_ns,
-                     int64_t end_ns)
+int64_t gap_work_ns(const struct gaps *gaps, const struct gap *gap, int64_t start_ns,
+                    int64_t end_ns)
 {
     uint32_t process = gaps->trace->threads.items[gap->call->thread].process;
+    int64_t awake_ns = CLAMP(gap->awake_ns, start_ns, end_ns);
 
-    end_ns = MIN(end_ns, gap->awake_ns);
-    if (end_ns <= start_ns)
-        return 0;
-    return gap->woken ? end_ns - start_ns
-                      : timeset_within(&gaps->pending[process], start_ns, end_ns);
+    if (gap->woken || awake_ns == start_ns)
+        return end_ns - awake_ns;
+    return end_ns - start_ns - timeset_within(&gaps->pending[process], start_ns, awake_ns);
 }
 
 struct gap_part gap_part_at(const struct trace *trace, const struct gap *gap, int64_t time_ns)

@@ -36,10 +36,10 @@ void gaps_free(struct gaps *gaps);
 
 struct gap gap_before(const struct gaps *gaps, const struct call *call);
 
-/* The part of the time from START_NS to END_NS in GAP that its thread really slept. A thread that
+/* The part of the time from START_NS to END_NS in GAP in which its thread worked. A thread that
  * seems to sleep until its own upload has run is still preparing that. O(log n). */
-int64_t gap_sleep_ns(const struct gaps *gaps, const struct gap *gap, int64_t start_ns,
-                     int64_t end_ns);
+int64_t gap_work_ns(const struct gaps *gaps, const struct gap *gap, int64_t start_ns,
+                    int64_t end_ns);
 
 /* A part of a gap in which the host was in one stack. */
 struct gap_part {

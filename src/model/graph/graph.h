@@ -17,11 +17,11 @@
  * streams serve only launches on that one. The host pays the gap and the cost of GRAPH_BEGIN. */
 #pragma once
 
-#include "model/graph/pause_reading.h"
 #include <assert.h>
 
 #include "base/cpu_contention.h"
 #include "base/warnings.h"
+#include "model/graph/pause_reading.h"
 #include "trace/trace.h"
 
 enum command_kind {

@@ -17,8 +17,7 @@ enum {
     RUNNING_THREAD_READS = 3,
 };
 
-/* From the end of one task of a helper thread to the start of the next, two threads have to wake.
- */
+/* Between two tasks of a helper thread, two threads have to wake. */
 #define SAME_TASK_NS (50 * NS_PER_US)
 
 enum thread_kind {

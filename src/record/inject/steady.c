@@ -80,8 +80,7 @@ static void timings_forget(void)
     window.timed_ns = 0;
 }
 
-/* The spool keeps the latest of them. A capture that was asked for must not miss a short program.
- */
+/* The spool keeps the latest. A required capture must not miss a short program. */
 static uint32_t pace_steps_wanted(void)
 {
     bool warms = timing.total_ns < WARMING_LIMIT_NS && !capture_is_required();

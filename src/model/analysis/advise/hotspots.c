@@ -128,7 +128,7 @@ hotspot_array hotspots_of_host(const struct trace *trace, const struct range_gro
             until_ns = call->start_ns;
 
             uint32_t place = place_at(&lookup, call, from_ns, &until_ns);
-            int64_t work_ns = until_ns - from_ns - gap_sleep_ns(&gaps, &gap, from_ns, until_ns);
+            int64_t work_ns = gap_work_ns(&gaps, &gap, from_ns, until_ns);
 
             if (place != NONE && work_ns)
                 hotspot_at(&table, NONE, place)->time_ns +=

@@ -36,8 +36,7 @@ void long_gaps_by_site(struct site_table *loader, struct site_table *others,
             !step_matters(trace, call->step))
             continue;
         gap_each_part (part, trace, &gap, gap.start_ns) {
-            int64_t work_ns =
-                part.end_ns - part.start_ns - gap_sleep_ns(&gaps, &gap, part.start_ns, part.end_ns);
+            int64_t work_ns = gap_work_ns(&gaps, &gap, part.start_ns, part.end_ns);
             uint32_t stack = part.stack;
             bool loads = stack != NONE && loader_frames[stack] != NONE;
             struct site site =

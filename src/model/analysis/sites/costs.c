@@ -51,11 +51,11 @@ static void call_charge(struct site_cost *costs, const struct gaps *gaps,
     gap_each_part (part, gaps->trace, &gap, gap.start_ns) {
         struct site_cost *cost = &costs[MIN(part.stack, unknown)];
         int64_t end_ns = idle_charge(cost, scope, call, part.start_ns, part.end_ns);
-        int64_t sleep_ns = gap_sleep_ns(gaps, &gap, part.start_ns, end_ns);
+        int64_t work_ns = gap_work_ns(gaps, &gap, part.start_ns, end_ns);
 
         if (chosen && gap.leader == NONE) {
-            amount_add(&cost->wait_ns, sleep_ns);
-            amount_add(&cost->host_ns, end_ns - part.start_ns - sleep_ns);
+            amount_add(&cost->wait_ns, end_ns - part.start_ns - work_ns);
+            amount_add(&cost->host_ns, work_ns);
         }
     }
 
