@@ -89,6 +89,7 @@ struct work {
     int16_t priority;  /* the launch's own, or 0 */
     uint8_t kind;      /* enum work_kind */
     bool overlapped;
+    bool wall_clock; /* a stand-in's hold includes other processes' time slices */
     /* It is `captured_op` of the capture, and a copy perhaps `pinned` that was not. A collective is
      * both: a stand-in takes its time, and the captured op delivers its results. */
     bool real;

@@ -9,6 +9,9 @@ constexpr int64_t PREEMPTED_NS = 10000;
 constexpr int64_t SLEEP_MARGIN_NS = 3000;
 constexpr unsigned SLEEP_NS = 250;
 
+/* An arrival flag holds the time in units of this, and wraps. */
+constexpr int64_t ARRIVAL_NS = 1024;
+
 /* Registers that a kernel needs besides its ballast. */
 constexpr int WORKING_REGISTERS = 8;
 
@@ -34,33 +37,46 @@ __device__ void predecessor_await()
 #endif
 }
 
-__device__ void peers_await(const stand_in_arguments &arguments)
+/* Returns the time from which to hold. The last peer may have arrived long before it is seen,
+ * while this process was preempted. */
+__device__ int64_t peers_await(const stand_in_arguments &arguments, int64_t since_ns)
 {
     auto *arrivals = reinterpret_cast<volatile uint32_t *>(arguments.barrier);
     auto *gave_up = reinterpret_cast<volatile uint32_t *>(arguments.gave_up);
-    uint64_t since_ns = timer_now_ns();
+    uint32_t own = (uint32_t)(since_ns / ARRIVAL_NS) | 1;
+    int32_t last = 0;
 
-    arrivals[arguments.arrival] = 1;
+    arrivals[arguments.arrival] = own;
     __threadfence_system();
-    for (uint32_t arrival = 0; arrival < arguments.arrivals; arrival++) {
-        while (arrival != arguments.arrival && !arrivals[arrival] && !*gave_up) {
-            if (timer_now_ns() - since_ns > (uint64_t)arguments.patience_ns)
+    for (uint32_t peer = 0; peer < arguments.arrivals; peer++) {
+        uint32_t arrival = own;
+
+        while (peer != arguments.arrival && !(arrival = arrivals[peer]) && !*gave_up) {
+            if ((uint64_t)(timer_now_ns() - since_ns) > (uint64_t)arguments.patience_ns)
                 *gave_up = 1;
         }
+        last = max(last, (int32_t)(arrival - own));
     }
+
+    int64_t now_ns = timer_now_ns();
+
+    return arguments.wall_clock ? min(since_ns + last * ARRIVAL_NS, now_ns) : now_ns;
 }
 
 /* Returns the time at which it ended. A real kernel makes no headway while it is preempted, so
- * such time does not count; but every step of the timer counts for something, so this ends. */
-__device__ int64_t hold(int64_t since_ns, int64_t left_ns)
+ * such time counts only by the wall clock; but every step of the timer counts for something, so
+ * this ends. */
+__device__ int64_t hold(const stand_in_arguments &arguments, int64_t since_ns)
 {
-    while (left_ns > 0) {
+    uint64_t longest_step_ns = arguments.wall_clock ? INT64_MAX : PREEMPTED_NS;
+
+    for (int64_t left_ns = arguments.hold_ns; left_ns > 0;) {
         if (left_ns > SLEEP_MARGIN_NS)
             __nanosleep(SLEEP_NS);
 
         int64_t now_ns = timer_now_ns();
 
-        left_ns -= (uint64_t)(now_ns - since_ns) < PREEMPTED_NS ? now_ns - since_ns : 1;
+        left_ns -= (uint64_t)(now_ns - since_ns) < longest_step_ns ? now_ns - since_ns : 1;
         since_ns = now_ns;
     }
     return since_ns;
@@ -77,12 +93,10 @@ __device__ void block_lead(const stand_in_arguments &arguments)
     /* Asked for now and used after the hold, which hides the latency. */
     if (arguments.repeated && (first || last))
         launch = atomicAdd(reinterpret_cast<unsigned long long *>(stamps) + !first, 1);
-    if (arguments.arrivals) {
-        peers_await(arguments);
-        since_ns = timer_now_ns();
-    }
+    if (arguments.arrivals)
+        since_ns = peers_await(arguments, start_ns);
 
-    int64_t end_ns = hold(since_ns, arguments.hold_ns);
+    int64_t end_ns = hold(arguments, since_ns);
 
     stamps += arguments.repeated + launch;
     if (first)

@@ -14,11 +14,12 @@ struct stamp {
 
 /* Addresses are the device's. */
 struct stand_in_arguments {
-    int64_t hold_ns; /* for each block; time during which another process has the GPU is extra */
+    int64_t hold_ns; /* for each block */
     uint64_t stamp;  /* a struct stamp to fill */
     /* For a node of a graph, whose arguments are the same in each launch: `stamp` is then a pair of
      * counters that start at 0, followed by a stamp for each launch. */
     uint32_t repeated;
+    uint32_t wall_clock; /* the hold goes on while another process has the GPU */
 
     /* For a collective: the kernel sets word `arrival` of the `arrivals` uint32_t at `barrier`, and
      * holds once all are set. After `patience_ns` it sets the uint32_t at `gave_up`, which ends

@@ -44,15 +44,16 @@ static int stand_in_print(struct microbench *bench, const struct gpu_costs *cost
 {
     const struct graph graph = {.trace = trace};
     struct task task = {.op = op, .kind = OP_KERNEL};
-    struct work work =
-        work_of(&graph, &task, (struct task_timing){duration_ns, GAP_NATURAL, 0}, false, costs);
+    struct work work = work_of(
+        &graph, &task, (struct task_timing){.duration_ns = duration_ns, .gap_ns = GAP_NATURAL},
+        false, costs);
     uint32_t count = duration_ns < NS_PER_MS ? 64 : 4;
     struct chain plain, graphed, overlapped;
 
     task.flags = TASK_OVERLAPPED;
 
     struct work early =
-        work_of(&graph, &task, (struct task_timing){duration_ns, 0, 0}, false, costs);
+        work_of(&graph, &task, (struct task_timing){.duration_ns = duration_ns}, false, costs);
 
     if (microbench_time_chain(bench, &work, count, LINK_STREAM, &plain, err) ||
         microbench_time_chain(bench, &work, count, LINK_GRAPH, &graphed, err) ||

@@ -24,6 +24,7 @@ struct task_timing *task_timings_invent(const struct graph *graph)
     struct task_timing *timings = zeroed_new(graph->tasks.count, sizeof *timings);
 
     for (uint32_t i = 0; i < graph->tasks.count; i++)
-        timings[i] = (struct task_timing){graph->tasks.items[i].duration_ns, GAP_NATURAL, 0};
+        timings[i] = (struct task_timing){.duration_ns = graph->tasks.items[i].duration_ns,
+                                          .gap_ns = GAP_NATURAL};
     return timings;
 }

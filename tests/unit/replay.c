@@ -107,7 +107,8 @@ static void a_stand_in_holds_for_the_programs_longer_gap(void **state)
 
     for (int in_graph = 0; in_graph < 2; in_graph++) {
         struct work work = work_of(fixture.graph, fixture.graph->tasks.items,
-                                   (struct task_timing){5000, 1700, 0}, in_graph, fixture.costs);
+                                   (struct task_timing){.duration_ns = 5000, .gap_ns = 1700},
+                                   in_graph, fixture.costs);
         int64_t own_gap_ns = in_graph ? GRAPH_GAP_NS : INVENTED_GAP_NS;
 
         assert_int_equal(own_gap_ns + INVENTED_FIXED_NS + work.hold_ns, 5000 + 1700);
@@ -190,6 +191,42 @@ static void alike_graph_launches_share_a_graph_and_unlike_ones_do_not(void **sta
         assert_int_equal(fixture.plan->launches[i].work.hold_ns + INVENTED_FIXED_NS,
                          durations_ns[i / 2] < 200000 ? 100000 : 300000);
     fixture_free(&fixture);
+}
+
+/* What the first of two processes on one GPU runs, if their long kernels start APART_NS apart. */
+static struct work sharing_work(int64_t apart_ns)
+{
+    struct sketch sketch = sketch_new();
+
+    for (uint32_t process = 0; process < 2; process++) {
+        if (process)
+            sketch.thread = sketch_thread(&sketch, sketch_process(&sketch, 1, 0));
+        sketch.now_ns = process * apart_ns;
+
+        uint32_t stream = sketch_stream(&sketch, process, 7, STREAM_NON_BLOCKING);
+        uint32_t op = sketch_kernel(&sketch, stream, "k", 1, 40 * NS_PER_MS);
+
+        sketch.trace->ops.items[op].alone_ns = 40 * NS_PER_MS;
+    }
+
+    struct fixture fixture = fixture_new(&sketch, "");
+    struct task_timing *timings = task_timings_new(fixture.model, fixture.graph, &fixture.err);
+
+    require_ok(timings, &fixture.err);
+
+    struct work work =
+        work_of(fixture.graph, fixture.graph->tasks.items, *timings, false, fixture.costs);
+
+    free(timings);
+    fixture_free(&fixture);
+    return work;
+}
+
+static void processes_that_ran_side_by_side_are_not_slowed_by_time_slices(void **state)
+{
+    (void)state;
+    assert_true(sharing_work(NS_PER_MS).wall_clock);
+    assert_false(sharing_work(50 * NS_PER_MS).wall_clock);
 }
 
 static void a_round_of_hours_is_refused(void **state)
@@ -312,6 +349,7 @@ int main(void)
         cmocka_unit_test(absurd_shapes_are_brought_within_limits),
         cmocka_unit_test(events_are_reused),
         cmocka_unit_test(alike_graph_launches_share_a_graph_and_unlike_ones_do_not),
+        cmocka_unit_test(processes_that_ran_side_by_side_are_not_slowed_by_time_slices),
         cmocka_unit_test(a_round_of_hours_is_refused),
         cmocka_unit_test(the_clock_skips_only_when_every_thread_rests),
         cmocka_unit_test(transfers_are_placed_between_what_was_timed),

@@ -214,6 +214,7 @@ int gpu_context_stand_in(const struct gpu_context *gpu, CUstream stream, const s
             (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                                 .value.programmaticStreamSerializationAllowed = 1};
     arguments.hold_ns = work->hold_ns;
+    arguments.wall_clock = work->wall_clock;
     return CU(err, cuLaunchKernelEx, &config, kernel_of(gpu, &work->grid), (void *[]){&arguments},
               NULL);
 }

@@ -20,6 +20,7 @@ struct task_timing {
     int64_t duration_ns;
     int64_t gap_ns;   /* after the op before it on its stream; 0 if their launches overlap */
     int64_t stall_ns; /* a long wait that was recorded and that nothing explains; else 0 */
+    bool wall_clock;  /* the duration includes the time slices of processes that shared the GPU */
 };
 
 /* Runs GRAPH as simulate_graph() does, and fills TIMINGS, which has one for each task. */

@@ -170,6 +170,7 @@ static void launch_prepare(struct sim *sim, uint32_t index)
             .gap_ns = latencies_ns[LATENCY_STREAM] > STALL_NS ? typical_ns[LATENCY_STREAM]
                                                               : latencies_ns[LATENCY_STREAM],
             .stall_ns = stalled ? late_ns : 0,
+            .wall_clock = sim->model->fit->dropped.time_slicing,
         };
     }
     stream->state = SIM_STREAM_BUSY;

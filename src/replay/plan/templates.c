@@ -156,7 +156,7 @@ static void action_fill(const struct template_matcher *matcher, const struct act
         const struct task_timing *sum = &matcher->sums[task];
         int64_t count = template->launches;
         struct task_timing mean = {sum->duration_ns / count, sum->gap_ns / count,
-                                   sum->stall_ns / count};
+                                   sum->stall_ns / count, plan->timings[task].wall_clock};
         struct binding binding = plan_binding(plan, task);
 
         launch->work = work_of_captured_op(graph, &graph->tasks.items[task], binding.captured_op,

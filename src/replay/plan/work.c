@@ -81,6 +81,7 @@ struct work work_of(const struct graph *graph, const struct task *task, struct t
     else
         work = stand_in_of(&costs->smallest, timing.duration_ns, true);
     work.stall_ns = timing.stall_ns;
+    work.wall_clock = timing.wall_clock;
     return work;
 }
 
