@@ -21,7 +21,7 @@ from jobs import nccl_ops_count
 PROGRAM = ROOT / "tests" / "programs" / "distributed.py"
 MATCHED = "ddp", "fsdp", "grid", "pipeline", "experts"
 CAPTURED = "ddp", "fsdp", "manual", "unawaited", "exposed"
-LEAST_CHECKED, DELAY_TOLERANCE, REPLAY_TOLERANCE = 0.9, 0.05, 0.1
+LEAST_CHECKED, DELAY_TOLERANCE, REPLAY_TOLERANCE, BASELINE_TOLERANCE = 0.9, 0.05, 0.1, 0.06
 DELAYS = "range:forward&rank:1=20ms", "range:forward&rank:1=50ms"
 cases.TIMEOUT_S = 120  # ranks that hang must not take the other cases' time
 
@@ -130,11 +130,22 @@ def replayed(case, *change):
     return right
 
 
+def baseline(case):
+    answer = case.ask("replay", "--rounds", 2, case.trace)
+    recorded_ns, replayed_ns = (answer[run]["step_ns"] for run in ("recorded", "baseline"))
+    error = replayed_ns / recorded_ns - 1
+    right = abs(error) <= BASELINE_TOLERANCE
+    cells = f"{recorded_ns / 1e6:.2f} ms, recorded", f"{replayed_ns / 1e6:.2f} ms, replayed"
+    cases.row("none", *cells, marked(f"{error:+.1%}", right))
+    return right
+
+
 def changes(options, folder, python):
     case, program = cases.Case(folder, "ddp.changed"), [*python, PROGRAM, "ddp", 30]
     case.record("--no-stacks --skip 10 --steps 15", program)
     cases.heading("Change to DDP", "Simulated", "Measured", "Error")
-    results = [cases.attempt(delay, case, program, change) for change in DELAYS]
+    results = [cases.attempt(baseline, case)]
+    results += [cases.attempt(delay, case, program, change) for change in DELAYS]
     for change in ["--network", "0.5"], ["--network", "2"], ["--balance"]:
         results.append(cases.attempt(replayed, case, *change))
     return all(results)
@@ -145,9 +156,9 @@ def pipeline(options, folder, python):
     case.record("--no-stacks --skip 6 --steps 10", [*python, PROGRAM, "pipeline", 18])
     cases.heading("Change to the pipeline", "Simulated", "Measured", "Error")
     changes = [["--delay", f"range:step&rank:{rank}=20ms"] for rank in (0, 3)]
-    return all(
-        [cases.attempt(replayed, case, *change) for change in [*changes, ["--network", "2"]]]
-    )
+    results = [cases.attempt(baseline, case)]
+    results += [cases.attempt(replayed, case, *each) for each in [*changes, ["--network", "2"]]]
+    return all(results)
 
 
 def main():
