@@ -191,6 +191,7 @@ def test_steps_are_repeated_from_the_memory_that_they_began_with(fake, tmp_path,
     capture(fake, f"{scene} 30", "--capture --capture-after 6")
     done, launches = real_launches(fake, tmp_path, "follow")
     assert len(launches) > 2 * 2 and "fail" not in done.stderr
+    assert "step and others" not in done.stdout
 
 
 def test_a_long_trace_is_replayed_only_around_its_capture(fake, tmp_path):

@@ -36,7 +36,8 @@ struct worker {
 };
 
 struct step_tally {
-    const struct step *steps;
+    const struct trace *trace;
+    const struct step *steps; /* the trace's, and then any that a change added */
     uint32_t step_count, thread_count;
     struct turn *turns;     /* for each step */
     struct worker *workers; /* for each thread */
@@ -301,6 +302,15 @@ static int group_compare(const void *left, const void *right)
     return a->steps != b->steps ? COMPARE(b->steps, a->steps) : COMPARE(a->group, b->group);
 }
 
+/* A replay may leave steady steps untimed, which makes them no other kind of step. */
+static bool is_other(const struct step_tally *tally, uint32_t step)
+{
+    const struct step *recorded =
+        step < tally->trace->steps.count ? &tally->trace->steps.items[step] : &tally->steps[step];
+
+    return tally->turns[step].op_count && !(recorded->flags & (STEP_STEADY | STEP_CAPTURED));
+}
+
 static void groups_measure(struct summary *summary, const struct step_tally *tally)
 {
     struct group_sum *sums = zeroed_new(tally->step_count, sizeof *sums);
@@ -310,7 +320,7 @@ static void groups_measure(struct summary *summary, const struct step_tally *tal
         const struct step *step = &tally->steps[i];
         struct group_sum *sum = &sums[step->group];
 
-        if (!tally->turns[i].op_count || step->flags & (STEP_STEADY | STEP_CAPTURED))
+        if (!is_other(tally, i))
             continue;
         if (!sum->group.steps)
             sum->group = (struct step_group){.group = step->group, .name = step->name};
@@ -372,6 +382,7 @@ static bool has_step_without_ops(const struct step_tally *tally)
 /* Fills a zeroed TALLY, which the caller closes either way. */
 static void tally_trace(struct step_tally *tally, const struct trace *trace)
 {
+    tally->trace = trace;
     tally->steps = trace->steps.items;
     tally->step_count = trace->steps.count;
     tally->thread_count = trace->threads.count;
@@ -415,7 +426,8 @@ void summary_step_intervals(step_interval_array *intervals, const struct trace *
 int summary_of_run(struct summary *summary, const struct run *run, const struct graph *graph,
                    time_array *intervals, struct error *err)
 {
-    struct step_tally tally = {.steps = graph->steps.items,
+    struct step_tally tally = {.trace = graph->trace,
+                               .steps = graph->steps.items,
                                .step_count = graph->steps.count,
                                .thread_count = graph->threads.count,
                                .of_job = trace_is_job(graph->trace)};
