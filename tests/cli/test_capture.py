@@ -178,6 +178,15 @@ def test_rounds_do_not_run_on_from_each_other(recorder):
     assert found["rounds"] == 4 and not warned(found, "fail")
 
 
+def test_following_a_graphs_amendments_is_the_recorders_cost_in_every_step(fake):
+    """The recorder reads seven attributes of the node, and each takes 40 us."""
+    fake.env = fake.env | fake_env(fault="slow:cuGraphKernelNodeGetAttribute")
+    fake.record(TOY, "amended", options="--capture")
+    query = "select count(*), min(overhead_ns) from call where role = 'graph_launch'"
+    [(launches, least_ns)] = rows(fake.trace, query)
+    assert launches == STEPS and least_ns >= 7 * 40_000
+
+
 def real_launches(fake, tmp_path, kernel):
     """The grids that KERNEL has in a replay of one round, and in its warm-up."""
     log = tmp_path / "log"

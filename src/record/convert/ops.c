@@ -167,18 +167,24 @@ void source_settle_frees(struct source *source)
     free(busy_until_ns);
 }
 
-/* CUPTI prepares each node at each launch, which then takes many times as long. */
+/* CUPTI prepares each node at each launch, which then takes many times as long. That cost is at
+ * most the launch's own time, whatever the recorder has spent before the launch. */
 void source_charge_graphs(struct source *source)
 {
     struct trace *trace = source->trace;
     int64_t node_ns = CLAMP(source->control->cost.node_ns, 0, NS_PER_MS);
+    uint32_t *nodes = zeroed_new(trace->calls.count, sizeof *nodes); /* charged so far */
 
     for (uint32_t i = source->first_op; i < trace->ops.count; i++) {
         uint32_t index = trace->ops.items[i].call;
         struct call *call = index == NONE ? NULL : &trace->calls.items[index];
 
-        if (call && call->role == CALL_GRAPH_LAUNCH)
-            call->overhead_ns += (uint32_t)CLAMP(
-                MIN(call->end_ns - call->start_ns, INT32_MAX) - call->overhead_ns, 0, node_ns);
+        if (!call || call->role != CALL_GRAPH_LAUNCH)
+            continue;
+
+        int64_t left_ns = call->end_ns - call->start_ns - nodes[index]++ * node_ns;
+
+        call->overhead_ns = MIN(call->overhead_ns + CLAMP(left_ns, 0, node_ns), UINT32_MAX);
     }
+    free(nodes);
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/number.h"
 #include "record/inject/graphs.h"
 #include "record/inject/profiler.h"
 
@@ -25,6 +26,7 @@ static void graph_params_free(struct graph_params *graph_params)
     array_each (node, &graph_params->nodes)
         launch_params_free(&node->params);
     array_free(&graph_params->nodes);
+    map_free(&graph_params->firsts);
     array_free(&graph_params->allocations);
 }
 
@@ -68,7 +70,12 @@ static int node_read(struct graph_params *graph_params, CUgraphNode node, CUgrap
         return 0;
     else if (launch_params_of_kernel_node(params, node, &kernel))
         return -1;
-    if (!array_try_push(&graph_params->nodes, read))
+
+    uint32_t first =
+        MIN(map_get(&graph_params->firsts, (uintptr_t)read.handle, 0), graph_params->nodes.count);
+
+    if (!map_try_put(&graph_params->firsts, (uintptr_t)read.handle, 0, first) &&
+        !array_try_push(&graph_params->nodes, read))
         return 0;
     launch_params_free(params);
     return -1;
@@ -163,13 +170,17 @@ int graph_params_amend(CUgraphExec executable, CUgraphNode node,
                        const CUgraphNodeParams *parameters)
 {
     struct graph_params *graph_params = graph_params_find(executable), fresh = {0};
-    uint32_t first = 0, count = 0;
 
     if (!graph_params)
         return 0;
-    array_each (known, &graph_params->nodes)
-        if (known->handle == node && !count++)
-            first = array_index(&graph_params->nodes, known);
+
+    uint32_t first =
+        MIN(map_get(&graph_params->firsts, (uintptr_t)node, 0), graph_params->nodes.count);
+    uint32_t count = 0;
+
+    while (first + count < graph_params->nodes.count &&
+           graph_params->nodes.items[first + count].handle == node)
+        count++;
 
     int rc = amendment_read(&fresh, node, parameters);
 

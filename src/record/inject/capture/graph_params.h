@@ -13,6 +13,7 @@ struct graph_params_node {
 
 struct graph_params {
     ARRAY(struct graph_params_node) nodes; /* kernels, copies and sets, in order of creation */
+    struct map firsts;                     /* from a handle to the first of its nodes */
     allocation_array allocations;          /* that its nodes make */
     bool orders_outside; /* a node runs host code, or records or awaits something outside */
 };

@@ -124,6 +124,13 @@ static int launch_add(const struct watch *watch, const CUpti_CallbackData *data,
     return rc;
 }
 
+/* Outside the captured steps, only handlers take time: XLA amends each node of its graph in every
+ * step. Returns 0 for a call that is not worth timing. */
+static int64_t charge_start_ns(const struct watch *watch)
+{
+    return session.memory.capturing || watch->handler ? time_wall_ns() : 0;
+}
+
 void capture_enter(struct local *local, const CUpti_CallbackData *data, uint32_t callback,
                    CUstream stream)
 {
@@ -139,7 +146,7 @@ void capture_enter(struct local *local, const CUpti_CallbackData *data, uint32_t
         session_end(true);
     session_admit();
 
-    int64_t start_ns = session.memory.capturing ? time_wall_ns() : 0;
+    int64_t start_ns = charge_start_ns(watch);
     struct callback_data seen = {local, data, watch->per_thread};
 
     if (handler ? handler->before && handler->before(&seen)
@@ -161,16 +168,16 @@ void capture_leave(struct local *local, const CUpti_CallbackData *data, uint32_t
     if (!session_admitted())
         return;
     session_lock();
+
+    int64_t start_ns = charge_start_ns(watch);
+
     if (succeeded && handler && handler->after && handler->after(&seen)) {
         error_memory(&session.failure);
         session_fail();
     }
     if (succeeded && deferred && launch_add(watch, data, stream, true))
         session_fail();
-
-    int64_t start_ns = session.memory.capturing ? time_wall_ns() : 0;
-
-    if (succeeded && start_ns && checkpoint_end(&session.builder, &session.failure))
+    if (succeeded && session.memory.capturing && checkpoint_end(&session.builder, &session.failure))
         session_fail();
     checkpoint_forget();
     session_dismiss();
