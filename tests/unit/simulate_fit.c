@@ -304,6 +304,28 @@ static void test_overhead_is_subtracted_unless_kept(void **state)
     fixture_free(&guessed);
 }
 
+static void test_overhead_is_taken_from_the_gap_before_an_implied_call(void **state)
+{
+    struct sketch sketch = sketch_with_streams(1);
+
+    (void)state;
+    trace_set_meta(sketch.trace, META_OVERHEAD, "measured");
+    for (int i = 0; i <= 10; i++) {
+        sketch.now_ns += 3000 * US - 2 * SKETCH_CALL_NS;
+
+        uint32_t implied = sketch_record(&sketch, 0);
+
+        sketch_kernel(&sketch, 0, "short", 1, 0);
+        sketch.trace->calls.items[implied].flags |= CALL_IMPLIED;
+        sketch.trace->calls.items[implied + 1].overhead_ns = i ? 2000 * US : 0;
+    }
+
+    struct fixture fixture = fixture_of(&sketch, false);
+
+    assert_near(span_of(&fixture, graph_of(&fixture)), 10 * 1000 * US, 0.001);
+    fixture_free(&fixture);
+}
+
 static double bounds_width(struct fixture fixture)
 {
     struct answer answer = {0};
@@ -584,6 +606,7 @@ int main(void)
         cmocka_unit_test(test_captured_copies_say_nothing_of_the_others),
         cmocka_unit_test(test_interference_is_learnt_from_the_recording),
         cmocka_unit_test(test_overhead_is_subtracted_unless_kept),
+        cmocka_unit_test(test_overhead_is_taken_from_the_gap_before_an_implied_call),
         cmocka_unit_test(test_only_the_cost_in_a_step_excuses_a_faster_baseline),
         cmocka_unit_test(test_a_guess_widens_the_bounds),
         cmocka_unit_test(test_random_programs_keep_their_order_and_repeat),
