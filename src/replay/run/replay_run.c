@@ -174,6 +174,18 @@ static int round_play(struct replay_run *run, struct error *err)
     return 0;
 }
 
+/* Ranks that share a GPU pass work on as their turns come, so the order of turns sets their pace.
+ * They start one by one, to give the driver their contexts in the same order in every run. */
+static bool starts_in_order(const struct plan *plan)
+{
+    return plan->arrival_count && plan->contexts.count > plan->gpu_count;
+}
+
+static int children_prepare(const struct child *children, size_t count, struct error *err)
+{
+    return children_ask(children, count, REQUEST_PREPARE, 0, "the replay's set-up", err);
+}
+
 int replay_runs_start(struct replay_run *runs, size_t count, struct error *err)
 {
     ARRAY(struct child) started = {0};
@@ -186,13 +198,14 @@ int replay_runs_start(struct replay_run *runs, size_t count, struct error *err)
         run->round_ns = 0;
         rc = children_start(run, err);
         for (uint32_t i = 0; !rc && i < run->plan->processes.count; i++) {
-            array_push(&started, run->children[i]);
-            rc = 0;
+            if (starts_in_order(run->plan))
+                rc = children_prepare(&run->children[i], 1, err);
+            else
+                array_push(&started, run->children[i]);
         }
     }
     if (!rc)
-        rc = children_ask(started.items, started.count, REQUEST_PREPARE, 0, "the replay's set-up",
-                          err);
+        rc = children_prepare(started.items, started.count, err);
     array_free(&started);
     for (struct replay_run *run = runs; !rc && run < runs + count; run++) {
         if (run->round_ns)
