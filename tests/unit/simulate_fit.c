@@ -311,7 +311,7 @@ static void test_overhead_is_taken_from_the_gap_before_an_implied_call(void **st
     (void)state;
     trace_set_meta(sketch.trace, META_OVERHEAD, "measured");
     for (int i = 0; i <= 10; i++) {
-        sketch.now_ns += 3000 * US - 2 * SKETCH_CALL_NS;
+        sketch.now_ns += 3000 * US - 2L * SKETCH_CALL_NS;
 
         uint32_t implied = sketch_record(&sketch, 0);
 
@@ -322,7 +322,7 @@ static void test_overhead_is_taken_from_the_gap_before_an_implied_call(void **st
 
     struct fixture fixture = fixture_of(&sketch, false);
 
-    assert_near(span_of(&fixture, graph_of(&fixture)), 10 * 1000 * US, 0.001);
+    assert_near(span_of(&fixture, graph_of(&fixture)), 10000 * US, 0.001);
     fixture_free(&fixture);
 }
 
