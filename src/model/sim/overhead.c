@@ -58,11 +58,11 @@ static int64_t graph_excess_ns(const struct model *model, const struct command *
     return MAX(begin->cost_ns - 2 * plain_ns, 0);
 }
 
-/* Takes up to WANTED_NS, and at most PART, from LEADER's gap and COMMAND's cost in proportion. */
-static int64_t command_shorten(struct command *leader, struct command *command, int64_t wanted_ns,
+/* Takes up to WANTED_NS, and at most PART, from HOLDER's gap and COMMAND's cost in proportion. */
+static int64_t command_shorten(struct command *holder, struct command *command, int64_t wanted_ns,
                                double part)
 {
-    double gap_ns = leader->flags & COMMAND_IDLE ? 0 : (double)leader->gap_ns;
+    double gap_ns = holder->flags & COMMAND_IDLE ? 0 : (double)holder->gap_ns;
     double all_ns = gap_ns + (double)command->cost_ns;
     int64_t taken_ns = (int64_t)MIN((double)wanted_ns, part * all_ns);
 
@@ -72,30 +72,30 @@ static int64_t command_shorten(struct command *leader, struct command *command, 
     int64_t from_gap_ns = (int64_t)((double)taken_ns * gap_ns / all_ns);
     int64_t from_cost_ns = MIN(taken_ns - from_gap_ns, command->cost_ns);
 
-    leader->gap_ns -= from_gap_ns;
+    holder->gap_ns -= from_gap_ns;
     command->cost_ns -= from_cost_ns;
     return from_gap_ns + from_cost_ns;
 }
 
 struct thread_debt {
     int64_t owed_ns;
-    uint32_t next_call; /* calls before it have been charged */
-    struct command *implied;
+    uint32_t next_call;      /* calls before it have been charged */
+    struct command *implied; /* of the implied calls since the last real one, with most gap */
 };
 
 /* The command that has the gap before COMMAND's call. An implied call, which the program never
  * made, has the gap of the call that it was put before. */
-static struct command *leader_find(struct thread_debt *debt, const struct call *call,
-                                   struct command *command)
+static struct command *gap_holder_find(struct thread_debt *debt, const struct call *call,
+                                       struct command *command)
 {
-    struct command *leader =
+    struct command *holder =
         debt->implied && debt->implied->gap_ns > command->gap_ns ? debt->implied : command;
 
     if (call->flags & CALL_IMPLIED && !(command->flags & COMMAND_WOKEN))
-        debt->implied = leader;
+        debt->implied = holder;
     else if (!(command->flags & COMMAND_IMPLICIT))
         debt->implied = NULL;
-    return leader;
+    return holder;
 }
 
 /* With COSTS the overhead is guessed, and without it is the measured one. */
@@ -123,8 +123,8 @@ static void host_subtract(struct model *model, const struct profiler_costs *cost
             excess_ns = graph_excess_ns(model, command);
         command->cost_ns -= excess_ns;
 
-        int64_t paid_ns = command_shorten(leader_find(debt, call, command), command, debt->owed_ns,
-                                          costs ? MOST_GUESSED_PART : 1);
+        int64_t paid_ns = command_shorten(gap_holder_find(debt, call, command), command,
+                                          debt->owed_ns, costs ? MOST_GUESSED_PART : 1);
 
         debt->owed_ns -= paid_ns;
         removed_ns[command->call] =

@@ -136,12 +136,12 @@ static bool capture_fits(void)
     size_t free_bytes = 0, total_bytes = 0;
 
     if (cu.cuMemGetInfo(&free_bytes, &total_bytes))
-        return !session.request->limit_bytes;
+        return capture_is_required();
 
     int64_t used_bytes = (int64_t)(total_bytes - free_bytes);
 
     session.request->gpu_is_full = (int64_t)free_bytes < CAPTURE_ROOM_PER_BYTE * used_bytes;
-    if (!session.request->limit_bytes ||
+    if (capture_is_required() ||
         (used_bytes <= session.request->limit_bytes && !session.request->gpu_is_full))
         return true;
     session.request->declined_bytes = used_bytes;

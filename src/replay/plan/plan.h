@@ -80,5 +80,11 @@ static inline struct binding plan_binding(const struct plan *plan, uint32_t task
     return plan->bindings ? plan->bindings[task] : (struct binding){.captured_op = NONE};
 }
 
+/* Whether two of its processes use the same GPU. */
+static inline bool plan_shares_gpu(const struct plan *plan)
+{
+    return plan->contexts.count > plan->gpu_count;
+}
+
 /* Accepts NULL. */
 void plan_free(struct plan *plan);

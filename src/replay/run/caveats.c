@@ -26,7 +26,7 @@ static void gpus_judge(struct warnings *warnings, const struct plan *plan, bool 
     }
     if (plan->gpu_count > 1)
         warnings_add(warnings, "replay on several GPUs has only been tested on a simulated driver");
-    if (plan->contexts.count > plan->gpu_count)
+    if (plan_shares_gpu(plan))
         warnings_note(warnings,
                       "processes that share a GPU take turns as this machine has them do: "
                       "the result holds under MPS only if it runs here too");

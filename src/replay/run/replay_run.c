@@ -178,7 +178,7 @@ static int round_play(struct replay_run *run, struct error *err)
  * They start one by one, to give the driver their contexts in the same order in every run. */
 static bool starts_in_order(const struct plan *plan)
 {
-    return plan->arrival_count && plan->contexts.count > plan->gpu_count;
+    return plan->arrival_count && plan_shares_gpu(plan);
 }
 
 static int children_prepare(const struct child *children, size_t count, struct error *err)
