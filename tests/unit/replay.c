@@ -4,6 +4,7 @@
 #include "base/time.h"
 #include "model/graph/steps/steps.h"
 #include "replay/run/settle.h"
+#include "replay/run/turns.h"
 #include "support/gpu_costs.h"
 #include "support/options.h"
 #include "support/sketch.h"
@@ -229,6 +230,38 @@ static void processes_that_ran_side_by_side_are_not_slowed_by_time_slices(void *
     assert_false(sharing_work(50 * NS_PER_MS).wall_clock);
 }
 
+/* Four processes on one GPU start kernels in the order 0, 2, 3, 1, each APART_NS after the last. */
+static void turns_check(int64_t apart_ns, const uint32_t wanted[4])
+{
+    static const uint32_t turns[] = {0, 2, 3, 1};
+    struct sketch sketch = sketch_new();
+    uint32_t threads[4] = {0}, streams[4];
+
+    for (uint32_t process = 0; process < 4; process++) {
+        if (process)
+            threads[process] = sketch_thread(&sketch, sketch_process(&sketch, (int32_t)process, 0));
+        streams[process] = sketch_stream(&sketch, process, 7, STREAM_NON_BLOCKING);
+    }
+    for (uint32_t turn = 0; turn < 12; turn++) {
+        sketch.thread = threads[turns[turn % 4]];
+        sketch.now_ns = turn * apart_ns;
+        sketch_kernel(&sketch, streams[turns[turn % 4]], "k", 1, 100 * NS_PER_US);
+    }
+
+    struct fixture fixture = fixture_new(&sketch, "");
+
+    turns_order(&fixture.plan->processes, fixture.model);
+    assert_memory_equal(fixture.plan->processes.items, wanted, 4 * sizeof *wanted);
+    fixture_free(&fixture);
+}
+
+static void processes_take_their_turns_in_the_recorded_order(void **state)
+{
+    (void)state;
+    turns_check(NS_PER_MS, (uint32_t[]){0, 2, 3, 1});
+    turns_check(50 * NS_PER_MS, (uint32_t[]){0, 1, 2, 3});
+}
+
 static void a_round_of_hours_is_refused(void **state)
 {
     struct sketch sketch = steps_sketch((int64_t[]){3600 * NS_PER_S}, 1);
@@ -350,6 +383,7 @@ int main(void)
         cmocka_unit_test(events_are_reused),
         cmocka_unit_test(alike_graph_launches_share_a_graph_and_unlike_ones_do_not),
         cmocka_unit_test(processes_that_ran_side_by_side_are_not_slowed_by_time_slices),
+        cmocka_unit_test(processes_take_their_turns_in_the_recorded_order),
         cmocka_unit_test(a_round_of_hours_is_refused),
         cmocka_unit_test(the_clock_skips_only_when_every_thread_rests),
         cmocka_unit_test(transfers_are_placed_between_what_was_timed),

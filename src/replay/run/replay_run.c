@@ -7,6 +7,7 @@
 #include "gpu/phase.h"
 #include "replay/machine.h"
 #include "replay/run/settle.h"
+#include "replay/run/turns.h"
 
 enum round_request {
     REQUEST_PREPARE,
@@ -108,6 +109,13 @@ static int run_crop(struct replay_run *run, const struct model *model, struct er
     return 0;
 }
 
+/* Ranks that share a GPU pass work on as their turns come, so the order of turns sets their pace.
+ * The driver gives turns in the order in which the contexts were made, so they start one by one. */
+static bool starts_in_order(const struct plan *plan)
+{
+    return plan->arrival_count && plan_shares_gpu(plan);
+}
+
 int replay_run_open(struct replay_run *run, const struct model *model, struct graph *graph,
                     const struct gpu_costs *costs, struct error *err)
 {
@@ -121,6 +129,8 @@ int replay_run_open(struct replay_run *run, const struct model *model, struct gr
     if (!(run->plan = plan_new(graph, run->timings, run->bindings, costs, err)) ||
         gpus_check(run->plan, err))
         return -1;
+    if (starts_in_order(run->plan))
+        turns_order(&run->plan->processes, model);
     run->shm = replay_shm_new(run->plan);
     return 0;
 }
@@ -172,13 +182,6 @@ static int round_play(struct replay_run *run, struct error *err)
                          "a collective waited in vain for its peers: the ranks deadlock when their "
                          "streams and hardware queues are laid out like this");
     return 0;
-}
-
-/* Ranks that share a GPU pass work on as their turns come, so the order of turns sets their pace.
- * They start one by one, to give the driver their contexts in the same order in every run. */
-static bool starts_in_order(const struct plan *plan)
-{
-    return plan->arrival_count && plan_shares_gpu(plan);
 }
 
 static int children_prepare(const struct child *children, size_t count, struct error *err)
