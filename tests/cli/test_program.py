@@ -8,6 +8,7 @@ import threading
 from contextlib import contextmanager
 
 import pytest
+from fake_gpu import fake as fake_env
 from harness import BUILD, TRACES, WEIR, lives, rows, value, weir, weir_json
 from recorder import needs_scenes
 from scenes import SCENES, TOY
@@ -63,6 +64,14 @@ def test_the_window_holds_whole_steps_from_after_the_warm_up(recorder, how):
     assert 15 < steps[0] < 60 and 12 <= len(steps) <= 100
     assert value(recorder.trace, "select count(*) from op") == OPS * len(steps)
     assert int(meta(recorder.trace)["pace_ns"]) >= 6 * 200_000
+
+
+def test_the_pace_leaves_out_what_a_capture_does_in_every_step(fake):
+    """Following the graph's amendment takes the recorder 280 us, which is over half of the step."""
+    fake.env = fake.env | fake_env(fault="slow:cuGraphKernelNodeGetAttribute")
+    fake.record(TOY, "amended", 200, options="--window steady --capture")
+    recorded_ns = weir_json("simulate", fake.trace)["recorded"]["step_p50_ns"]
+    assert int(meta(fake.trace)["pace_ns"]) < recorded_ns - 100_000
 
 
 @pytest.mark.parametrize("command", ["advise", "races"])

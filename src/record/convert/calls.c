@@ -35,7 +35,7 @@ static int issue_compare(const void *left, const void *right)
  * work does not. It pays for that inside its launches, and again after them, where CUPTI has
  * evicted what it needs. Only the first shows, and the driver has a part in it; so all by which a
  * launch takes longer than the probe's stands for both. doc/accuracy.md has how well that works. */
-static void costs_scale(const struct source *source, struct call_state *state)
+static void costs_scale(struct source *source, struct call_state *state)
 {
     const struct recording_cost *cost = &source->control->cost;
     double launch_ns = (double)CLAMP(cost->launch_ns, 1, NS_PER_MS);
@@ -53,6 +53,7 @@ static void costs_scale(const struct source *source, struct call_state *state)
 
     state->launch_ns = (int64_t)(launch_ns * scale);
     state->call_ns = (int64_t)((double)CLAMP(cost->call_ns, 0, NS_PER_MS) * scale);
+    source->watch_ns = (int64_t)((double)CLAMP(cost->watch_ns, 0, NS_PER_MS) * scale);
 }
 
 /* Notes what later calls and ops will ask about the call that becomes INDEX. */

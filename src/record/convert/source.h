@@ -67,6 +67,7 @@ struct source {
     uint32_t process;
     uint32_t first_call, first_op; /* its rows are the trace's from these on */
     struct loss_counts losses;
+    int64_t watch_ns; /* what this program pays for a call that is only watched */
 
     struct map names, devices, streams, threads; /* the spool's ids to indexes */
     ARRAY(struct known_device) known_devices;

@@ -19,6 +19,7 @@
 #include "base/time.h"
 #include "kernels/driver.h"
 #include "record/inject/capture/session.h"
+#include "record/inject/local.h"
 #include "record/inject/writer.h"
 
 enum {
@@ -45,6 +46,7 @@ static struct {
     bool begun;
     uint32_t steps; /* since then, typical or not */
     int64_t total_ns;
+    uint32_t own_ns, skipped; /* of the step that has just ended, as in `struct local` */
 } timing;
 
 static struct {
@@ -80,6 +82,18 @@ static void timings_forget(void)
     window.timed_ns = 0;
 }
 
+/* A capture follows allocations and changes to graphs from the start, so in the timed steps too. */
+static void own_cost_take(void)
+{
+    struct local *local = local_get();
+
+    if (!local)
+        return;
+    timing.own_ns = local->own_ns;
+    timing.skipped = local->skipped;
+    local->own_ns = local->skipped = 0;
+}
+
 /* The spool keeps the latest. A required capture must not miss a short program. */
 static uint32_t pace_steps_wanted(void)
 {
@@ -105,8 +119,10 @@ static bool pace_measure(const struct step_tracker *tracker, bool settled)
             pace_add(interval_ns(tracker, ended - i));
         return false;
     }
-    if (state.previous_typical)
-        pace_add(interval_ns(tracker, ended - 1));
+    if (state.previous_typical) {
+        pace_add(interval_ns(tracker, ended - 1) - timing.own_ns);
+        spool->pace.skipped = timing.skipped;
+    }
     return spool->pace.steps >= pace_steps_wanted() || ++timing.steps >= 2 * SPOOL_PACE_STEPS ||
            (spool->pace.steps >= FEWEST_STEPS && timing.total_ns > PACE_LIMIT_NS);
 }
@@ -219,6 +235,8 @@ bool steady_step(const struct step_tracker *tracker, bool settled, bool restart)
         timings_forget();
         window.steps = window.capture_begun ? window.steps : 0;
     }
+    if (control->times_pace && (!window.open || window.closed))
+        own_cost_take();
     if (window.closed)
         spool->steps_done = late_pace_measure(tracker, restart);
     else if (window.open)

@@ -27,10 +27,12 @@ struct spool_place {
     uint32_t context, stream;
 };
 
-/* Steady steps as they ran while CUPTI collected nothing. */
+/* Steady steps as they ran while CUPTI collected nothing, less the time in which a capture followed
+ * allocations and changes to graphs. */
 struct spool_pace {
     int64_t intervals_ns[SPOOL_PACE_STEPS]; /* a ring, with the latest */
     uint32_t steps;
+    uint32_t skipped; /* the calls of the latest that only a capture follows */
 };
 
 struct spool_header {
