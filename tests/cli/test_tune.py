@@ -146,6 +146,14 @@ def test_any_other_graph_is_left_alone_and_counted(tuner, words, reason):
     assert counts(message) == (0, 1) and reason in message and "warning" in message
 
 
+def test_a_few_nodes_whose_structs_differ_keep_their_order(tuner):
+    tuned = "cache structs"
+    assert "kept the program's order" not in tuner.run(tuned, tuned)
+    message = tuner.run(tuned, f"{tuned} wild stray", 1000)
+    assert counts(message) == (1, 0) and "2 nodes kept the program's order" in message
+    assert counts(tuner.run(tuned, f"{tuned} strays")) == (0, 1)
+
+
 def test_a_kernel_with_other_code_under_the_same_name_is_left_alone(tuner):
     assert counts(tuner.run("", "rebuilt")) == (0, 1)
 

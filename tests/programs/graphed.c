@@ -23,6 +23,9 @@
  *   other         the kernels get another number
  *   aliased       two branches write one buffer
  *   padded        some arguments differ from run to run, and hold stale copies of a pointer
+ *   structs       the same kernels, whose arguments are the same in each run
+ *   stray         with that, a struct of each layer's first branch has another unused field
+ *   strays        the same in each branch
  *   programmatic  each launch is a programmatic dependent one
  *   copies        the branches have a copy and a memset
  *   beside        a further kernel runs on a second stream, beside the first layer
@@ -182,13 +185,16 @@ static void shared_use(CUstream on, int branch, CUdeviceptr row)
 }
 
 /* Each of these takes ROW, and returns the row that follows from it. */
-static CUdeviceptr row_pad(CUstream on, CUdeviceptr row)
+static CUdeviceptr row_pad(CUstream on, CUdeviceptr row, int branch)
 {
-    struct padded_arguments arguments = {(void *)row_new(), (void *)row, {0}};
+    struct padded_arguments arguments = {
+        (void *)row_new(), (void *)row, {has("strays") || (has("stray") && !branch)}};
 
-    for (size_t i = 0; i < LENGTH(arguments.unused); i++)
-        arguments.unused[i] = hash_mix((uint64_t)getpid() + i) % 3 ? hash_mix(getpid()) : 0;
-    arguments.unused[hash_mix(getpid()) % LENGTH(arguments.unused)] = row;
+    if (has("padded")) {
+        for (size_t i = 0; i < LENGTH(arguments.unused); i++)
+            arguments.unused[i] = hash_mix((uint64_t)getpid() + i) % 3 ? hash_mix(getpid()) : 0;
+        arguments.unused[hash_mix(getpid()) % LENGTH(arguments.unused)] = row;
+    }
     launch(on, "row_padded", (void *[]){&arguments});
     row_free(row);
     return (CUdeviceptr)arguments.to;
@@ -230,7 +236,7 @@ static CUdeviceptr branch_issue(int branch, CUdeviceptr from, uint32_t salt)
     CUdeviceptr row = row_deepen(on, mix(on, from, salt + branch), salt);
 
     shared_use(on, branch, row);
-    row = has("padded") ? row_pad(on, row) : row;
+    row = has("padded") || has("structs") ? row_pad(on, row, branch) : row;
     row = has("copies") ? row_copy(on, row) : row;
     if (branch < 2) {
         CUdeviceptr to = has("aliased") ? spare : spare + (size_t)(branch * ROW_BYTES);

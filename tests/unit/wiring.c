@@ -63,7 +63,7 @@ static void pointer_add(struct random_graph *graph, uint32_t buffer, enum pointe
     struct outline *outline = &graph->outline;
 
     array_push(&outline->words,
-               (struct outline_word){outline->buffers.items[buffer].address, buffer, use, 0});
+               (struct outline_word){outline->buffers.items[buffer].address, buffer, use, 0, 0});
     outline->nodes.items[outline->nodes.count - 1].word_count++;
 }
 
@@ -258,14 +258,38 @@ static void pointers_match_by_offset_and_sharing_and_not_by_address(void **state
     }
     array_each (word, &seen.words) {
         word->value += BASE;
+        word->in_struct = IGNORE_WORD;
         read = word->use == POINTER_READ && word->buffer ? word : read;
     }
     require(read);
-    assert_true(outline_match(&planned, &seen));
+    assert_int_equal(outline_match(&planned, &seen, 0), 0);
     read->value += 8;
-    assert_false(outline_match(&planned, &seen));
+    assert_int_equal(outline_match(&planned, &seen, 1), NONE);
     *read = (struct outline_word){.value = seen.buffers.items->address, .buffer = 0};
-    assert_false(outline_match(&planned, &seen));
+    assert_int_equal(outline_match(&planned, &seen, 1), NONE);
+    outline_free(&planned);
+    outline_free(&seen);
+}
+
+static void a_node_that_differs_inside_a_struct_keeps_its_order(void **state)
+{
+    struct outline planned = outline_make(1), seen;
+    struct outline_node *node = planned.nodes.items;
+
+    (void)state;
+    node->keeps_order = false;
+    planned.words.items[node->first_word] =
+        (struct outline_word){.value = 3, .buffer = NONE, .in_struct = IGNORE_HIGH_HALF};
+    require(!outline_copy(&seen, &planned));
+
+    uint64_t *value = &seen.words.items[node->first_word].value;
+
+    *value = 4;
+    assert_int_equal(outline_match(&planned, &seen, 1), NONE);
+    *value = UINT64_C(0x900000003);
+    assert_int_equal(outline_match(&planned, &seen, 0), NONE);
+    assert_int_equal(outline_match(&planned, &seen, 1), 1);
+    assert_true(seen.nodes.items->keeps_order);
     outline_free(&planned);
     outline_free(&seen);
 }
@@ -275,6 +299,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_order_that_the_edges_allow_gives_the_programs_results),
         cmocka_unit_test(pointers_match_by_offset_and_sharing_and_not_by_address),
+        cmocka_unit_test(a_node_that_differs_inside_a_struct_keeps_its_order),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -118,6 +118,9 @@ char *plan_job_summary(const struct plan_job *job)
             fprintf(out, "%s %u %s", shown++ ? "," : ":", result->fates[fate], reasons[fate]);
     if (*result->failure)
         fprintf(out, " (%s)", result->failure);
+    if (result->differing_nodes)
+        fprintf(out, "; %u node%s kept the program's order, for arguments unlike the plan's",
+                result->differing_nodes, plural(result->differing_nodes));
     if (rewired && result->keeps_cupti)
         fputs("; CUPTI had to stay in the process, which slows its graph launches", out);
     if (result->restored)

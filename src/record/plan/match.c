@@ -151,12 +151,54 @@ uint32_t outline_differences(const struct outline *planned, const struct outline
     return count;
 }
 
+enum likeness {
+    ALIKE,
+    ALIKE_BUT_FOR_STRUCTS,
+    UNLIKE,
+};
+
+static enum likeness node_likeness(const struct buffer_pairing *pairing,
+                                   const struct outline_node *node)
+{
+    enum likeness likeness = ALIKE;
+
+    for (uint32_t i = node->first_word; i < node->first_word + node->word_count; i++) {
+        uint8_t halves = node->padded ? 0 : word_difference(pairing, i);
+
+        if (!halves)
+            continue;
+        if (halves & ~pairing->seen->words.items[i].in_struct ||
+            word_is_touched(&pairing->planned->words.items[i]))
+            return UNLIKE;
+        likeness = ALIKE_BUT_FOR_STRUCTS;
+    }
+    return likeness;
+}
+
+/* Returns NONE if a node differs in more than its structs. */
+static uint32_t differing_nodes_count(const struct buffer_pairing *pairing)
+{
+    uint32_t count = 0;
+
+    array_each (node, &pairing->planned->nodes) {
+        enum likeness likeness = node_likeness(pairing, node);
+
+        if (likeness == UNLIKE)
+            return NONE;
+        count += likeness != ALIKE;
+    }
+    return count;
+}
+
 static void plan_fields_copy(struct outline *seen, const struct buffer_pairing *pairing)
 {
     const struct outline *planned = pairing->planned;
 
-    for (uint32_t i = 0; i < seen->nodes.count; i++)
+    for (uint32_t i = 0; i < seen->nodes.count; i++) {
         seen->nodes.items[i] = planned->nodes.items[i];
+        seen->nodes.items[i].keeps_order |=
+            node_likeness(pairing, &planned->nodes.items[i]) != ALIKE;
+    }
     for (uint32_t i = 0; i < seen->words.count; i++)
         seen->words.items[i].use =
             pairing->paired[i] ? planned->words.items[i].use : POINTER_UNKNOWN;
@@ -166,13 +208,13 @@ static void plan_fields_copy(struct outline *seen, const struct buffer_pairing *
             planned->buffers.items[pairing->to_planned[i]].relocatable;
 }
 
-bool outline_match(const struct outline *planned, struct outline *seen)
+uint32_t outline_match(const struct outline *planned, struct outline *seen, uint32_t most_differing)
 {
     struct buffer_pairing pairing = {.planned = planned, .seen = seen};
-    bool matches = pairing_find(&pairing) && !differences_count(&pairing, NULL);
+    uint32_t count = pairing_find(&pairing) ? differing_nodes_count(&pairing) : NONE;
 
-    if (matches)
+    if (count <= most_differing)
         plan_fields_copy(seen, &pairing);
     pairing_free(&pairing);
-    return matches;
+    return count <= most_differing ? count : NONE;
 }

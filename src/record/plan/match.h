@@ -11,5 +11,10 @@
 uint32_t outline_differences(const struct outline *planned, const struct outline *seen,
                              uint8_t *differing);
 
-/* If nothing differs, gives SEEN the fields that are a plan's, and returns true. */
-bool outline_match(const struct outline *planned, struct outline *seen);
+/* If SEEN matches, gives it the fields that are a plan's; otherwise returns NONE.
+ *
+ * A struct's padding can be the same in all of `tune`'s runs and differ in a later one. So up to
+ * MOST_DIFFERING nodes may differ inside their structs, and their count is returned. Those bytes
+ * could be real arguments, so these nodes keep their order with every other. */
+uint32_t outline_match(const struct outline *planned, struct outline *seen,
+                       uint32_t most_differing);

@@ -51,9 +51,10 @@ enum {
 /* Eight bytes of a kernel's arguments; or the destination, and then the source, of a transfer. */
 struct outline_word {
     uint64_t value;
-    uint32_t buffer;  /* that it points into, or NONE */
-    uint16_t use;     /* plan: enum pointer_use */
-    uint16_t ignored; /* plan: the halves that differ from run to run */
+    uint32_t buffer;   /* that it points into, or NONE */
+    uint16_t use;      /* plan: enum pointer_use */
+    uint8_t ignored;   /* plan: the halves that differ from run to run */
+    uint8_t in_struct; /* the halves that are part of a struct, and so may be its padding */
 };
 
 struct outline_node {

@@ -29,6 +29,7 @@ struct plan_request {
 
     /* The rest is the processes' to set. */
     _Atomic uint32_t fates[GRAPH_FATES];
+    _Atomic uint32_t differing_nodes; /* of rewired graphs: see outline_match() */
     _Atomic uint32_t restored;        /* rewired graphs that went back to their own order */
     _Atomic uint32_t refused_updates; /* of a rewired graph, by one that does not fit the plan */
     _Atomic int64_t added_bytes;      /* the most that one process has held for relocations */

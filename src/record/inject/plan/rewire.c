@@ -19,6 +19,11 @@
 
 #define CALLBACK(function) CUPTI_DRIVER_TRACE_CBID_##function
 
+enum {
+    /* If more than one node in this many differs, it is another graph, and not stray padding. */
+    NODES_PER_DIFFERING = 10
+};
+
 /* An executable graph that is rewired, or whose outline was asked for. */
 struct followed_graph {
     CUgraphExec executable;
@@ -48,6 +53,7 @@ static _Thread_local struct {
     struct source_graph source;
     struct followed_graph graph;
     enum graph_fate fate;
+    uint32_t differing_nodes; /* from those of the plan, if it matches */
 } pending;
 
 static bool symbol_note(void *unused, const struct symbol *symbol)
@@ -102,16 +108,23 @@ static bool code_matches(const struct source_graph *source)
     return matches;
 }
 
-static bool plan_match(struct source_graph *source)
+static bool plan_match_within(struct source_graph *source, uint32_t most_differing)
 {
     array_each (planned, &plan) {
-        if (!outline_match(planned, &source->outline) || !code_matches(source))
+        pending.differing_nodes = outline_match(planned, &source->outline, most_differing);
+        if (pending.differing_nodes == NONE || !code_matches(source))
             continue;
         all_matched = !map_try_put(&matched, array_index(&plan, planned), 0, 0) &&
                       matched.count == plan.count;
         return true;
     }
     return false;
+}
+
+static bool plan_match(struct source_graph *source)
+{
+    return plan_match_within(source, 0) ||
+           plan_match_within(source, source->outline.nodes.count / NODES_PER_DIFFERING);
 }
 
 /* It gets its name only when whole, as the launcher reads while the program runs. */
@@ -289,6 +302,7 @@ static void instantiation_end(const cuGraphInstantiateWithFlags_params *call, CU
             stale->executable = NULL;
         graph->executable = *call->phGraphExec;
         request->fates[pending.fate]++;
+        request->differing_nodes += graph->is_rewired ? pending.differing_nodes : 0;
         added_bytes_note();
     }
     if (!result && (graph->is_rewired || graph->outline_number != NONE)) {

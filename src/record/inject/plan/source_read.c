@@ -63,6 +63,21 @@ static uint64_t transfer_shape(const struct launch_params *params)
                   copy->WidthInBytes, copy->Height, copy->Depth);
 }
 
+/* The driver gives only the sizes of parameters. One of a single byte is often an empty functor. */
+static void structs_mark(struct outline_word *words, const struct launch_params *params)
+{
+    size_t offset, size;
+
+    for (size_t i = 0; kernel_parameter_find(params->kernel, i, &offset, &size); i++) {
+        size_t end = MIN(offset + size, params->argument_bytes);
+
+        if (size == sizeof(uint16_t) || size == sizeof(uint32_t) || size == sizeof(uint64_t))
+            continue;
+        for (size_t half = offset / sizeof(uint32_t); half * sizeof(uint32_t) < end; half++)
+            words[half / 2].in_struct |= half % 2 ? IGNORE_HIGH_HALF : IGNORE_LOW_HALF;
+    }
+}
+
 static int node_add(struct outline *outline, struct launch_params *params)
 {
     bool is_kernel = params->kind == CAPTURED_OP_KERNEL;
@@ -90,6 +105,8 @@ static int node_add(struct outline *outline, struct launch_params *params)
         if (array_try_push(&outline->words, word))
             return -1;
     }
+    if (is_kernel && node.word_count)
+        structs_mark(&outline->words.items[node.first_word], params);
     return array_try_push(&outline->nodes, node);
 }
 
