@@ -1,8 +1,8 @@
 """Runs weir with no flags on the programs of tests/programs/apps, which have no NVTX. Needs a GPU.
 
 `checks` runs them side by side. Each gets `weir advise`, and then a capture that must verify and
-have no race. The status is 1 if any of that fails. `times` runs one at a time, and compares the
-step of an unchanged simulation and of unchanged replays with the program's own clock.
+have no race. The status is 1 if any of that fails. `pace` and `baselines` run one at a time, and
+compare the program's own clock with the step of an unchanged simulation, and of unchanged replays.
 `replay` times the first replay of a ResNet's capture. `advice` follows what `weir advise`
 says first, in the programs that have an option for that, and sets the real gain beside its bounds.
 """
@@ -93,37 +93,45 @@ def checks(options, folder, python):
     return all(right for cells in found.values() for _, right in cells)
 
 
-def times_round(case, program):
-    """A host's speed drifts from one process to the next, so the plain run is in the middle."""
-    steady, replayed = (case.trace.with_suffix(f".{name}.sqlite") for name in ("steady", "replay"))
-    case.run(WEIR, "report", "-o", steady, "--", *program)
+def pace_round(case, program):
+    case.run(WEIR, "report", "-o", case.trace, "--", *program)
+    own = own_clock(case.run(*program))
+    simulated = case.ask("simulate", case.trace)
+    return *own, *(simulated[run]["step_p50_ns"] for run in ("recorded", "baseline"))
+
+
+def baselines_round(case, program):
     own = own_clock(case.run(*program))
     case.record("--capture", program)
-    simulated = case.ask("simulate", steady)
-    replays = [
-        case.ask("replay", case.trace, *words) for words in ([], ["--stand-in", "-o", replayed])
-    ]
-    runs = simulated["recorded"], *(answer["baseline"] for answer in (simulated, *replays))
-    return *own, *(run["step_p50_ns"] for run in runs)
+    engines = [], ["--stand-in", "-o", case.trace.with_suffix(".replay.sqlite")]
+    replays = [case.ask("replay", case.trace, *words) for words in engines]
+    return *own, *(answer["baseline"]["step_p50_ns"] for answer in replays)
 
 
-def times_compare(case, program, rounds):
-    columns = zip(*(times_round(case, program) for _ in range(rounds)), strict=True)
+def times_compare(one_round, case, program, rounds):
+    columns = zip(*(one_round(case, program) for _ in range(rounds)), strict=True)
     own_ns, *others_ns = map(statistics.median, columns)
     low, high, *errors = (f"{time_ns / own_ns - 1:+.1%}" for time_ns in others_ns)
     return milliseconds(own_ns), f"{low}, {high}", *errors
 
 
-def times(options, folder, python):
-    engines = "Simulated", "Real kernels", "Stand-ins"
-    cases.heading("Program", "Unrecorded step", "Its quartiles", "Recorded", *engines)
+def times_table(one_round, columns, options, folder, python):
+    cases.heading("Program", "Unrecorded step", "Its quartiles", *columns)
     failed = False
     for name in options.cases:
-        case = cases.Case(folder, f"{name}.timed")
-        cells = cases.attempt(times_compare, case, command(name, python), options.rounds)
-        cases.row(f"`{name}`", *(cells or ["ERROR"] * 6))
+        case, program = cases.Case(folder, f"{name}.{one_round.__name__}"), command(name, python)
+        cells = cases.attempt(times_compare, one_round, case, program, options.rounds)
+        cases.row(f"`{name}`", *(cells or ["ERROR"] * 4))
         failed |= not cells
     return not failed
+
+
+def pace(*context):
+    return times_table(pace_round, ["Recorded", "Simulated"], *context)
+
+
+def baselines(*context):
+    return times_table(baselines_round, ["Real kernels", "Stand-ins"], *context)
 
 
 def replay(options, folder, python):
@@ -165,7 +173,7 @@ def advice(options, folder, python):
 
 def main():
     parser = cases.new_parser(__doc__, list(APPS), jobs=10)
-    named = {part.__name__: part for part in (checks, times, replay, advice)}
+    named = {part.__name__: part for part in (checks, pace, baselines, replay, advice)}
     parser.add_argument("--only", choices=named, action="append")
     parser.add_argument("--rounds", type=int, default=3, help="of each program that is timed")
     options = parser.parse_args()
