@@ -212,9 +212,10 @@ uint32_t outline_match(const struct outline *planned, struct outline *seen, uint
 {
     struct buffer_pairing pairing = {.planned = planned, .seen = seen};
     uint32_t count = pairing_find(&pairing) ? differing_nodes_count(&pairing) : NONE;
+    bool matches = count != NONE && count <= most_differing;
 
-    if (count <= most_differing)
+    if (matches)
         plan_fields_copy(seen, &pairing);
     pairing_free(&pairing);
-    return count <= most_differing ? count : NONE;
+    return matches ? count : NONE;
 }
