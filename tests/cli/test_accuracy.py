@@ -4,8 +4,11 @@ The simulator is deterministic, so the limits stand just above its present figur
 it improves. `python3 tests/bench/accuracy.py` shows each case.
 """
 
+import lzma
+
 import measured
 import pytest
+from harness import ROOT, weir_json
 
 
 @pytest.fixture(scope="module")
@@ -53,3 +56,19 @@ def test_cases_that_rest_on_one_rule(results, recording, change, limit):
     """Those for a kernel's least time, and for the GIL's changing hands."""
     errors = {(each.case.recording, " ".join(each.case.change)): each.error for each in results}
     assert abs(errors[recording, change]) < limit
+
+
+@pytest.mark.parametrize(
+    "change, replayed",
+    [
+        ("--delay=range:step&rank:0=20ms", 0.568),
+        ("--delay=range:step&rank:3=20ms", 0.813),
+        ("--network=2", 0.441),
+    ],
+)
+def test_the_bounds_hold_for_ranks_that_take_turns_on_one_gpu(tmp_path, change, replayed):
+    """A pipeline of four ranks on an H200, and the speed-ups of its replays there."""
+    trace, packed = tmp_path / "t.sqlite", ROOT / "tests" / "data" / "shared-pipeline.sqlite.xz"
+    trace.write_bytes(lzma.decompress(packed.read_bytes()))
+    answer = weir_json("simulate", trace, change)
+    assert answer["step_speedup_low"] < replayed < answer["step_speedup_high"] < 2 * replayed

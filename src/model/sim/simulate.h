@@ -44,7 +44,8 @@ enum bound_variant {
 struct variant_runs {
     struct summary summaries[VARIANTS];
     bool adds_gpus;
-    bool contended; /* ops competed, or added processes shared a GPU */
+    bool contended;   /* ops competed, or added processes shared a GPU */
+    bool keeps_turns; /* ranks shared a GPU, and their waits for it are kept as recorded */
 };
 
 /* What need not vary, because a replay has measured it or the question leaves it out. */

@@ -8,6 +8,9 @@
 /* No variant covers the order in which a GPU takes ops that are ready together. */
 #define ORDER_MARGIN 0.03
 
+/* Nor that a rank which a change makes miss its turn on a shared GPU waits for all the others'. */
+#define TURN_MARGIN 0.25
+
 /* Simulations that run at once hold no more ops than this together. */
 #define MOST_OPS_AT_ONCE 8000000
 
@@ -53,7 +56,10 @@ static int setting_predict(void *context, size_t index, struct error *err)
 static void margins_add(struct outcome *outcome, const struct variant_runs *prediction,
                         double fit_error, bool changed)
 {
-    double order = changed && prediction->contended ? ORDER_MARGIN : 0;
+    double order = !changed                  ? 0
+                   : prediction->keeps_turns ? TURN_MARGIN
+                   : prediction->contended   ? ORDER_MARGIN
+                                             : 0;
     double gain_margin = order + fit_error + (prediction->adds_gpus ? RUN_SCATTER : 0);
 
     outcome_widen(outcome, order + fit_error + RUN_SCATTER, changed ? gain_margin : 0);
