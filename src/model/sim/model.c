@@ -111,6 +111,11 @@ int64_t model_hidden_ns(const struct model *model, const struct task *task)
     return task_hidden_ns(model, task);
 }
 
+bool model_keeps_time_slices(const struct model *model)
+{
+    return model->fit->dropped.time_slicing && trace_has_collectives(model->trace);
+}
+
 bool model_op_stalls(const struct model *model, uint32_t op)
 {
     if (!model->fit)

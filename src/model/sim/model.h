@@ -35,5 +35,8 @@ int64_t model_hidden_ns(const struct model *model, const struct task *task);
 /* Whether the recorded OP started late, after a wait that the trace does not explain. */
 bool model_op_stalls(const struct model *model, uint32_t op);
 
+/* Whether ranks shared a GPU, and a simulation keeps their waits for it as they were recorded. */
+bool model_keeps_time_slices(const struct model *model);
+
 /* Accepts NULL. */
 void model_free(struct model *model);

@@ -155,6 +155,5 @@ int simulate_variants(struct variant_runs *runs, const struct model *model,
     }
     runs->adds_gpus = used.added_gpus;
     runs->contended = used.interference || used.time_slicing;
-    runs->keeps_turns = model->fit->dropped.time_slicing && trace_has_collectives(model->trace);
     return 0;
 }

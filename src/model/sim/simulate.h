@@ -44,8 +44,7 @@ enum bound_variant {
 struct variant_runs {
     struct summary summaries[VARIANTS];
     bool adds_gpus;
-    bool contended;   /* ops competed, or added processes shared a GPU */
-    bool keeps_turns; /* ranks shared a GPU, and their waits for it are kept as recorded */
+    bool contended; /* ops competed, or added processes shared a GPU */
 };
 
 /* What need not vary, because a replay has measured it or the question leaves it out. */

@@ -8,8 +8,8 @@
 /* No variant covers the order in which a GPU takes ops that are ready together. */
 #define ORDER_MARGIN 0.03
 
-/* Nor that a rank which a change makes miss its turn on a shared GPU waits for all the others'. */
-#define TURN_MARGIN 0.25
+/* A change can make a rank miss its time slice on a shared GPU, and wait for all the others'. */
+#define TIME_SLICE_MARGIN 0.25
 
 /* Simulations that run at once hold no more ops than this together. */
 #define MOST_OPS_AT_ONCE 8000000
@@ -54,12 +54,13 @@ static int setting_predict(void *context, size_t index, struct error *err)
  * unless they rest on other GPUs. The model's error on the recording does not, as a change may take
  * away the ops that have it. */
 static void margins_add(struct outcome *outcome, const struct variant_runs *prediction,
-                        double fit_error, bool changed)
+                        const struct model *model, bool changed)
 {
-    double order = !changed                  ? 0
-                   : prediction->keeps_turns ? TURN_MARGIN
-                   : prediction->contended   ? ORDER_MARGIN
-                                             : 0;
+    double fit_error = model->fit_error;
+    double order = !changed                         ? 0
+                   : model_keeps_time_slices(model) ? TIME_SLICE_MARGIN
+                   : prediction->contended          ? ORDER_MARGIN
+                                                    : 0;
     double gain_margin = order + fit_error + (prediction->adds_gpus ? RUN_SCATTER : 0);
 
     outcome_widen(outcome, order + fit_error + RUN_SCATTER, changed ? gain_margin : 0);
@@ -104,7 +105,7 @@ static int answer_fill(struct answer *answer, struct prediction_sweep *sweep,
         warnings_merge(warnings, &sweep->warnings[i], "");
         outcome_of_variants(outcome, baseline->summaries,
                             (changed ? prediction : baseline)->summaries, VARIANTS);
-        margins_add(outcome, prediction, sweep->model->fit_error, changed);
+        margins_add(outcome, prediction, sweep->model, changed);
     }
     return 0;
 }

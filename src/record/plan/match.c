@@ -114,8 +114,12 @@ static void pairing_free(struct buffer_pairing *pairing)
     free(pairing->paired);
 }
 
-static uint8_t word_difference(const struct buffer_pairing *pairing, uint32_t index)
+static uint8_t word_difference(const struct buffer_pairing *pairing,
+                               const struct outline_node *node, uint32_t index)
 {
+    if (node->padded)
+        return 0;
+
     const struct outline_word *word = &pairing->planned->words.items[index];
     uint64_t bits = word->value ^ pairing->seen->words.items[index].value;
     uint8_t halves = ((uint32_t)bits ? IGNORE_LOW_HALF : 0) | (bits >> 32 ? IGNORE_HIGH_HALF : 0);
@@ -131,7 +135,7 @@ static uint32_t differences_count(const struct buffer_pairing *pairing, uint8_t 
 
     array_each (node, &pairing->planned->nodes) {
         for (uint32_t i = node->first_word; i < node->first_word + node->word_count; i++) {
-            uint8_t halves = node->padded ? 0 : word_difference(pairing, i);
+            uint8_t halves = word_difference(pairing, node, i);
 
             count += halves != 0;
             if (differing)
@@ -163,7 +167,7 @@ static enum likeness node_likeness(const struct buffer_pairing *pairing,
     enum likeness likeness = ALIKE;
 
     for (uint32_t i = node->first_word; i < node->first_word + node->word_count; i++) {
-        uint8_t halves = node->padded ? 0 : word_difference(pairing, i);
+        uint8_t halves = word_difference(pairing, node, i);
 
         if (!halves)
             continue;

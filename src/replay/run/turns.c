@@ -6,9 +6,7 @@
 
 static uint32_t handovers_get(const struct map *handovers, uint32_t from, uint32_t to)
 {
-    uint32_t count = map_get(handovers, from, to);
-
-    return count == NONE ? 0 : count;
+    return map_get(handovers, from, to) + 1; /* NONE gives 0 */
 }
 
 /* A kernel starts only in its own process's turn. If the next one to start is another's, within a
@@ -27,7 +25,7 @@ static struct map handovers_count(const struct model *model)
         uint32_t from = latest[gpu] ? op_process(trace, latest[gpu]) : to;
 
         if (from != to && op->start_ns - latest[gpu]->start_ns < model->gpus[gpu].time_slice_ns)
-            map_put(&handovers, from, to, handovers_get(&handovers, from, to) + 1);
+            map_put(&handovers, from, to, handovers_get(&handovers, from, to));
         latest[gpu] = op;
     }
     free(latest);
